@@ -1,0 +1,38 @@
+"""What the library prints: one log line a pass, and a bar on long work."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from typing import TypeVar
+
+import torch.distributed as dist
+from tqdm.auto import tqdm
+
+T = TypeVar("T")
+
+
+class _UntilConfigured(logging.Handler):
+    """Most training scripts never set up logging, and should still see what a pass did."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not logging.getLogger().handlers:
+            tqdm.write(f"noisyfilter: {record.getMessage()}", file=sys.stderr)
+
+
+logger = logging.getLogger("noisyfilter")
+logger.addHandler(_UntilConfigured())
+if logger.level == logging.NOTSET:
+    logger.setLevel(logging.INFO)
+
+
+def is_main_process() -> bool:
+    return not (dist.is_available() and dist.is_initialized()) or dist.get_rank() == 0
+
+
+def progress(steps: Iterable[T], title: str, total: int | None = None) -> Iterable[T]:
+    """Show a bar once the work has taken two seconds."""
+    if not (is_main_process() and logger.isEnabledFor(logging.INFO)):
+        return steps
+    interval = 0.2 if sys.stderr.isatty() else 10
+    bar: Iterable[T] = tqdm(steps, title, total, leave=False, delay=2, mininterval=interval)
+    return bar

@@ -1,0 +1,44 @@
+"""Where work runs, and in what size of piece."""
+
+import torch
+
+# Small enough to stay in a CPU's last-level cache.
+CPU_TILE_BYTES = 16 << 20
+GPU_TILE_BYTES = 1 << 30
+
+
+def default_device(holder: object = None) -> torch.device:
+    """The device of a module, or of a tensor on an accelerator; else CUDA where there is one."""
+    if isinstance(holder, torch.nn.Module):
+        for parameter in holder.parameters():
+            return parameter.device
+    if isinstance(holder, torch.Tensor) and holder.device.type != "cpu":
+        return holder.device
+    if torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
+
+
+def free_bytes(device: torch.device) -> int:
+    """CUDA memory that can be had now, counting what torch has cached but does not use."""
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def with_room(device: torch.device, needed_bytes: int) -> torch.device:
+    """``device``, or the CPU if the work would take over half of the free GPU memory."""
+    if device.type == "cuda" and needed_bytes > free_bytes(device) // 2:
+        return torch.device("cpu")
+    return device
+
+
+def tile_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return min(GPU_TILE_BYTES, free_bytes(device) // 16)
+    return CPU_TILE_BYTES
+
+
+def tiles(rows: int, floats_per_row: int, device: torch.device, at_least: int = 1) -> list[slice]:
+    """Cut ``range(rows)`` into slices whose scratch memory is bounded."""
+    step = max(at_least, tile_bytes(device) // (4 * max(floats_per_row, 1)))
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]

@@ -1,0 +1,144 @@
+"""The choice behind ``embed="auto"``: the inputs, the model's features, or both."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from noisyfilter.embed.contract import Embedder, Embedding, Job, UnusableFeaturesError
+from noisyfilter.embed.model import ModelFeatures
+from noisyfilter.embed.preparing import SAMPLE_ROWS, Prepared, prepare, sample_panel
+from noisyfilter.embed.scoring import Panel, best_of
+from noisyfilter.samples.base import NonFiniteError
+from noisyfilter.samples.numbers import UnreadableInputError
+
+MEMORISED = "The model has memorised wrong labels, so its features hide them"
+INPUTS, MODEL, BOTH = range(3)
+
+
+class _Inputs:
+    """The best view of the inputs. It never changes, so a job works it out once."""
+
+    def __init__(self, job: Job) -> None:
+        self._stack = job.stack()
+        sample = job.samples.read(job.rows[job.some(SAMPLE_ROWS)], self._stack)
+        self._prepared = prepare(job, sample)
+        self.sample = self._prepared.apply(sample).cpu()
+        self.description = f"the inputs, {self._prepared.name}"
+        self._all = self.sample if len(sample) == len(job.rows) else None
+
+    def features(self, job: Job) -> torch.Tensor:
+        if self._all is None:
+            self._all = job.samples.map(self._prepared.apply, job.rows, self._stack)
+        return self._all
+
+
+@dataclass(frozen=True)
+class Auto(Embedder):
+    """Compares the views on a sample, and computes only the winner for all rows.
+
+    With ``insist``, the model's features are used unless they have memorised wrong labels.
+    """
+
+    model: ModelFeatures = field(default_factory=ModelFeatures)
+    insist: bool = False
+
+    def embed(self, job: Job) -> Embedding:
+        raw = self._model_sample(job, SAMPLE_ROWS)
+        inputs = _inputs(job, needed=raw is None)
+        if raw is None:
+            assert inputs is not None
+            return Embedding(inputs.features(job), inputs.description)
+
+        prepared = prepare(job, raw)
+        sample, panel = prepared.apply(raw).cpu(), sample_panel(job)
+        choice, learnt, objection = job.samples.team.lead(
+            lambda: self._choose(job, panel, inputs, sample)
+        )
+        if objection and (inputs is None or choice != INPUTS):
+            raise UnusableFeaturesError(MEMORISED)
+        job.notes += [f"{MEMORISED}; judged by the inputs instead."] if objection else []
+        parts, names = [], []
+        if choice != INPUTS:
+            parts.append(sample if len(raw) == len(job.rows) else self._all(job, raw, prepared))
+            names.append("the model's features")
+        if choice != MODEL and inputs is not None:
+            parts.append(inputs.features(job))
+            names.append(inputs.description)
+        return Embedding(torch.cat(parts, dim=1), " and ".join(names), learnt)
+
+    def glance(self, job: Job) -> torch.Tensor | None:
+        return self._model_sample(job, 8)
+
+    def _model_sample(self, job: Job, count: int) -> torch.Tensor | None:
+        if job.model is None and not self.insist:
+            return None
+        if not self.insist and not job.cache.get("model runs"):
+            # Some loops reshape a batch before the model sees it, and then we cannot run it.
+            failure = next(filter(None, job.samples.team.exchange(self._try_model(job))), None)
+            if failure:
+                job.notes.append(
+                    f"Could not run the model on the loader's batches ({failure}), so only the "
+                    "inputs are used. To use the model, pass embed= a function from a batch to "
+                    "features."
+                )
+                return None
+            job.cache["model runs"] = True
+        return self.model.read(job, job.rows[job.some(count)])
+
+    def _try_model(self, job: Job) -> str | None:
+        with job.samples.alone():
+            try:
+                self.model.read(job, job.rows[job.some(4)])
+            except NonFiniteError:
+                pass
+            except (RuntimeError, TypeError, ValueError, AttributeError, LookupError) as error:
+                return f"{type(error).__name__}: {error}"
+        return None
+
+    def _all(self, job: Job, raw: torch.Tensor, prepared: Prepared) -> torch.Tensor:
+        sampled = job.some(SAMPLE_ROWS)
+        others = np.delete(np.arange(len(job.rows)), sampled)
+        rest = self.model.read(job, job.rows[others], prepared.apply)
+        features = rest.new_empty(len(job.rows), rest.shape[1])
+        features[sampled], features[others] = prepared.apply(raw).cpu(), rest
+        return features
+
+    def _choose(
+        self, job: Job, panel: Panel, inputs: _Inputs | None, sample: torch.Tensor
+    ) -> tuple[int, bool, bool]:
+        """Which features to use, whether the model's are the better ones, and if they memorised."""
+        if not panel.usable:
+            return MODEL, False, False
+        model = sample[panel.rows].to(job.device)
+        rows = job.rows[job.some(SAMPLE_ROWS)][panel.rows.numpy()]
+        trained_on = torch.from_numpy(np.isin(rows, job.trained_on_errors))
+        if inputs is None:
+            return MODEL, True, panel.has_memorised(model, trained_on)
+        plain = inputs.sample[panel.rows].to(job.device)
+        if "input errors" not in job.cache:
+            job.cache["input errors"] = panel.sure_errors(plain)
+            job.cache["input score"] = panel.score(plain)
+        if panel.has_memorised(model, trained_on):
+            return MODEL, False, True
+        if panel.has_memorised(model, job.cache["input errors"]):
+            return INPUTS, False, True
+        scores = [job.cache["input score"], panel.score(model)]
+        if self.insist:
+            return MODEL, scores[MODEL] > scores[INPUTS], False
+        scores.append(panel.score(torch.cat([model, plain], dim=1)))
+        return best_of(scores), scores[MODEL] > scores[INPUTS], False
+
+
+def _inputs(job: Job, needed: bool) -> _Inputs | None:
+    if job.cache.get("inputs") is None and (needed or "inputs" not in job.cache):
+        try:
+            job.stack()
+        except UnreadableInputError:
+            if needed:
+                raise
+            job.cache["inputs"] = None
+        else:
+            job.cache["inputs"] = _Inputs(job)
+    inputs: _Inputs | None = job.cache["inputs"]
+    return inputs

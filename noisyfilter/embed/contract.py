@@ -1,0 +1,70 @@
+"""What an embedder is given, and what it returns."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+
+from noisyfilter.samples import Samples
+from noisyfilter.samples.numbers import MAX_IMAGE_VALUES, Stack
+
+
+@dataclass(eq=False)
+class Job:
+    """The data of a pass. A training run keeps one job for all its passes.
+
+    Attributes:
+        rows: The rows to embed.
+        autocast: The precision that the user runs networks in.
+        learnt: Weights that an embedder has fitted. They go into checkpoints.
+        cache: Work to reuse in later passes, which can be redone after a resume.
+        trained_on_errors: Rows found surely wrong that the model has since trained on.
+        notes: Messages for the user from this pass.
+    """
+
+    samples: Samples
+    rows: np.ndarray
+    device: torch.device
+    seed: int = 0
+    search: str = "auto"
+    model: torch.nn.Module | None = None
+    autocast: torch.dtype | None = None
+    learnt: dict[str, torch.Tensor] = field(default_factory=dict)
+    cache: dict[str, Any] = field(default_factory=dict)
+    trained_on_errors: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    notes: list[str] = field(default_factory=list)
+
+    def some(self, count: int) -> np.ndarray:
+        """Positions in ``rows`` of a seeded sample. A smaller sample lies inside a larger one."""
+        if "shuffled" not in self.cache:
+            self.cache["shuffled"] = np.random.default_rng(self.seed).permutation(len(self.rows))
+        return np.sort(self.cache["shuffled"][:count])
+
+    def stack(self, max_values: int = MAX_IMAGE_VALUES) -> Stack:
+        return Stack.like(self.samples.examples(self.rows[self.some(16)]), max_values)
+
+    def network_precision(self) -> torch.autocast:
+        # A cast cached without gradients would be reused by training in the same autocast block.
+        enabled = self.autocast is not None
+        return torch.autocast(self.device.type, self.autocast, enabled, cache_enabled=False)
+
+
+class Embedding(NamedTuple):
+    """``features`` has a row for each of the job's rows. ``learnt``: they are the model's own."""
+
+    features: torch.Tensor
+    description: str
+    learnt: bool = False
+
+
+class Embedder(Protocol):
+    def embed(self, job: Job) -> Embedding: ...
+
+    def glance(self, job: Job) -> torch.Tensor | None:
+        """Features of a few rows, to tell whether they have changed. None if they never do."""
+        return None
+
+
+class UnusableFeaturesError(RuntimeError):
+    """This pass has nothing better to offer than the one before it."""

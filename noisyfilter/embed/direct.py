@@ -1,0 +1,64 @@
+"""Features that the user supplies: the inputs as they are, or a function's output."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from noisyfilter.embed.contract import Embedder, Embedding, Job
+from noisyfilter.embed.model import call
+from noisyfilter.embed.pca import flat
+from noisyfilter.isolation import evaluating
+from noisyfilter.samples.numbers import as_tensor
+from noisyfilter.search.space import middle
+
+MAX_WIDTH = 1 << 16
+
+
+@dataclass(frozen=True)
+class AsGiven(Embedder):
+    def embed(self, job: Job) -> Embedding:
+        stack = job.stack(MAX_WIDTH)
+        if stack.shape[0] > MAX_WIDTH:
+            raise ValueError(
+                f"embed=None takes up to {MAX_WIDTH} columns, got {stack.shape[0]}. "
+                "Leave embed at 'auto', which reduces them."
+            )
+        sample = flat(job.samples.read(job.rows[job.some(256)], stack)).to_dense()
+        origin = middle(sample.cpu().double())
+        origin = origin.float() if sample.dtype.itemsize <= 4 else origin
+
+        def features(batch: torch.Tensor) -> torch.Tensor:
+            return (flat(batch).to_dense() - origin.to(batch.device)).float()
+
+        return Embedding(job.samples.map(features, job.rows, stack), "the inputs as they are")
+
+
+@dataclass(frozen=True)
+class Function(Embedder):
+    function: Callable[[Any], Any]
+
+    def embed(self, job: Job) -> Embedding:
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        return Embedding(self._read(job, job.rows), f"the output of {name}")
+
+    def glance(self, job: Job) -> torch.Tensor:
+        return self._read(job, job.rows[job.some(8)])
+
+    def _read(self, job: Job, rows: np.ndarray) -> torch.Tensor:
+        def features(batch: Any) -> torch.Tensor:
+            with job.network_precision():
+                output = call(self.function, batch)
+            return flat(torch.atleast_1d(as_tensor(output))).float()
+
+        # The function may well be a method of the model, or close over it.
+        owner = getattr(self.function, "__self__", self.function)
+        with _evaluating(job.model), _evaluating(owner):
+            return job.samples.map(features, rows)
+
+
+def _evaluating(module: object) -> Any:
+    return evaluating(module) if isinstance(module, torch.nn.Module) else nullcontext()

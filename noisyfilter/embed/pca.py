@@ -1,0 +1,130 @@
+"""Principal components, fitted on a bounded sample and applied in batches."""
+
+from dataclasses import dataclass
+from math import prod
+
+import torch
+
+from noisyfilter.checks import check_count, check_number
+from noisyfilter.devices import with_room
+from noisyfilter.embed.contract import Embedder, Embedding, Job
+
+FIT_VALUES = 1 << 24
+MIN_FIT_ROWS, MAX_FIT_ROWS = 1024, 32_768
+# Beyond this many rows and columns, a randomised decomposition is faster.
+EXACT_SIZE = 1024
+MAX_COMPONENTS = 2048
+
+
+@dataclass(frozen=True)
+class PCA(Embedder):
+    """Centred, unscaled principal components of the inputs, dense or sparse.
+
+    Args:
+        variance: The share of the variance to keep.
+        components: The number of components to keep, in place of ``variance``.
+    """
+
+    variance: float = 0.974
+    components: int | None = None
+
+    def __post_init__(self) -> None:
+        check_number("variance", self.variance, 1)
+        if self.components is not None:
+            check_count("components", self.components, high=MAX_COMPONENTS)
+
+    def embed(self, job: Job) -> Embedding:
+        stack = job.stack()
+        if "pca.axes" not in job.learnt:
+            sample = job.samples.read(job.rows[job.some(fit_rows(stack.shape))], stack)
+            origin = origin_of(flat(sample))
+            matrix = shifted(sample, origin, with_room(job.device, 16 * FIT_VALUES))
+            mean, axes = job.samples.team.lead(
+                lambda: principal_axes(matrix, self.components, self.variance)
+            )
+            job.learnt.update({"pca.origin": origin, "pca.mean": mean, "pca.axes": axes})
+        origin, mean, axes = (job.learnt[f"pca.{part}"] for part in ("origin", "mean", "axes"))
+        project = Projection(mean, axes).to(job.device)
+        features = job.samples.map(
+            lambda batch: project(shifted(batch, origin, job.device)), job.rows, stack
+        )
+        return Embedding(features, f"{axes.shape[1]} principal components")
+
+
+@dataclass(frozen=True)
+class Projection:
+    mean: torch.Tensor
+    axes: torch.Tensor
+
+    def to(self, device: torch.device) -> "Projection":
+        return Projection(self.mean.to(device), self.axes.to(device))
+
+    def __call__(self, matrix: torch.Tensor) -> torch.Tensor:
+        if matrix.is_sparse:
+            return matrix @ self.axes - self.mean @ self.axes
+        return (matrix - self.mean) @ self.axes
+
+
+def fit_rows(shape: tuple[int, ...]) -> int:
+    # Wide inputs are nearly always sparse, and take far less room than their width.
+    return min(max(FIT_VALUES // min(prod(shape), 4096), MIN_FIT_ROWS), MAX_FIT_ROWS)
+
+
+def flat(batch: torch.Tensor) -> torch.Tensor:
+    return batch if batch.is_sparse else batch.reshape(len(batch), -1)
+
+
+def origin_of(matrix: torch.Tensor) -> torch.Tensor:
+    """Each column's lowest value. Taken off before a cast to float32, it saves the precision."""
+    if matrix.is_sparse:
+        return torch.zeros(matrix.shape[1], dtype=torch.float32)
+    wide = matrix.dtype in (torch.float64, torch.int64, torch.int32)
+    return matrix.amin(dim=0).cpu().to(torch.float64 if wide else torch.float32)
+
+
+def shifted(batch: torch.Tensor, origin: torch.Tensor, device: torch.device) -> torch.Tensor:
+    if batch.is_sparse:
+        return batch.to(device)
+    return (flat(batch) - origin.to(batch.device)).float().to(device)
+
+
+def principal_axes(
+    matrix: torch.Tensor, components: int | None, variance: float = 1.0
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The mean (d,) and the leading axes (d, components), on the CPU."""
+    mean = matrix.sum(dim=0).to_dense() / len(matrix)
+    if matrix.is_sparse:
+        total = matrix.square().sum() - len(matrix) * mean.square().sum()
+    else:
+        matrix = matrix - mean
+        matrix /= matrix.abs().max().clamp(min=1e-30)
+        total = matrix.square().sum()
+    limit = min(*matrix.shape, MAX_COMPONENTS)
+    rank = min(components or 256, limit)
+    while True:
+        spectrum, axes = _decompose(matrix, mean, rank)
+        wanted = components or int((spectrum.cumsum(0) < variance * float(total)).sum()) + 1
+        if wanted <= len(spectrum) or len(spectrum) >= limit:
+            break
+        rank = min(2 * rank, limit)
+    axes = axes[:, : min(wanted, limit)].float().cpu()
+    # A fixed sign makes the features the same for any order of the rows.
+    signs = axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()
+    return mean.cpu(), axes * signs
+
+
+def _decompose(
+    matrix: torch.Tensor, mean: torch.Tensor, rank: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    rows, columns = matrix.shape
+    if matrix.is_sparse or min(rows, columns) > max(EXACT_SIZE, 2 * rank):
+        centre = mean[None] if matrix.is_sparse else None
+        _, singular, axes = torch.svd_lowrank(matrix, min(rank + 16, rows, columns), 3, centre)
+        return singular[:rank].square().cpu(), axes[:, :rank]
+    gram = matrix.T @ matrix if columns <= rows else matrix @ matrix.T
+    spectrum, vectors = torch.linalg.eigh(gram.cpu().double())
+    spectrum, vectors = spectrum.flip(0).clamp(min=0), vectors.flip(1).float()
+    if columns <= rows:
+        return spectrum, vectors
+    axes = torch.nn.functional.normalize(matrix.T @ vectors.to(matrix.device), dim=0).cpu()
+    return spectrum, axes * (spectrum > 1e-6 * spectrum[0])

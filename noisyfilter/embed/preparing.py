@@ -1,0 +1,72 @@
+"""From raw numbers to compact features, by the view that predicts the labels best."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from noisyfilter.devices import with_room
+from noisyfilter.embed.contract import Job
+from noisyfilter.embed.pca import Projection, principal_axes
+from noisyfilter.embed.scoring import Panel, best_of
+from noisyfilter.embed.views import View, candidate_views, spread_of
+
+SAMPLE_ROWS, PANEL_ROWS = 6144, 2560
+COMPONENTS, MANY_CLASSES = 128, 100
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Turns stacked batches into features whose typical distance from the centre is 1."""
+
+    name: str
+    apply: Callable[[torch.Tensor], torch.Tensor]
+
+
+def sample_panel(job: Job) -> Panel:
+    """A panel of the sample ``job.some(SAMPLE_ROWS)``."""
+    if "panel" not in job.cache:
+        codes = job.samples.given(job.rows[job.some(SAMPLE_ROWS)]).codes
+        job.cache["panel"] = Panel.pick(codes, PANEL_ROWS, job.search, job.seed)
+    panel: Panel = job.cache["panel"]
+    return panel
+
+
+def prepare(job: Job, sample: torch.Tensor) -> Prepared:
+    """Choose and fit a view on ``sample``: the numbers of the rows ``job.some(SAMPLE_ROWS)``."""
+    device, panel = with_room(job.device, 1 << 29), sample_panel(job)
+    views = list(candidate_views(sample, device))
+    components = COMPONENTS * (2 if panel.usable and panel.labels.max() >= MANY_CLASSES else 1)
+
+    def projection(matrix: torch.Tensor) -> Projection | None:
+        if not matrix.is_sparse and matrix.shape[1] <= components:
+            return None
+        return Projection(*principal_axes(matrix, components))
+
+    def score(view: View) -> float:
+        matrix = view.apply(sample.index_select(0, panel.rows.to(sample.device)))
+        return panel.score(_projected(matrix, projection(matrix) if matrix.is_sparse else None))
+
+    def fit() -> tuple[int, Projection | None, torch.Tensor, float]:
+        best = best_of([score(view) for view in views]) if len(views) > 1 and panel.usable else 0
+        matrix = views[best].apply(sample)
+        project = projection(matrix)
+        features = _projected(matrix, project)
+        return best, project, features.mean(dim=0).cpu(), spread_of(features)
+
+    best, project, centre, spread = job.samples.team.lead(fit)
+    view, centre = views[best], centre.to(device)
+    project = project and project.to(device)
+    return Prepared(
+        view.name, lambda batch: (_projected(view.apply(batch), project) - centre).div_(spread)
+    )
+
+
+def prepare_features(job: Job, features: torch.Tensor) -> torch.Tensor:
+    """The same for features that are in memory, with a row for each of the job's rows."""
+    prepared = prepare(job, features[job.some(SAMPLE_ROWS)])
+    return torch.cat([prepared.apply(part).cpu() for part in features.split(8192)])
+
+
+def _projected(matrix: torch.Tensor, project: Projection | None) -> torch.Tensor:
+    return matrix if project is None else project.to(matrix.device)(matrix)

@@ -1,0 +1,15 @@
+"""Optional dependencies, imported on use."""
+
+import importlib
+from types import ModuleType
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import ``module``, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}, which could not be imported ({error}). "
+            f"Install the '{extra}' extra: pip install 'noisyfilter[{extra}]'"
+        ) from error

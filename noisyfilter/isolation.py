@@ -1,0 +1,72 @@
+"""Keeping a pass from leaving a trace on the training run around it."""
+
+import random
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import torch
+
+
+def seed_host(seed: int) -> None:
+    """Seed the three global generators that transforms draw from."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
+
+
+@contextmanager
+def own_randomness(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Run from ``seed``, and put the global random states back afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    try:
+        with torch.random.fork_rng(gpus, device_type="cuda"):
+            seed_host(seed)
+            for gpu in gpus:
+                with torch.cuda.device(gpu):
+                    torch.cuda.manual_seed(seed)
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+@contextmanager
+def isolated(seed: int, device: torch.device) -> Iterator[None]:
+    """Own randomness and full precision without gradients, whatever the caller has set."""
+    with ExitStack() as stack:
+        stack.enter_context(own_randomness(seed, device))
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.no_grad())
+        for kind in {"cpu", device.type}:
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
+def autocast_dtype(device: torch.device) -> torch.dtype | None:
+    """The precision that the caller's autocast block asks for, if there is one."""
+    enabled = torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if enabled else None
+
+
+@contextmanager
+def evaluating(module: torch.nn.Module) -> Iterator[None]:
+    """Evaluation mode; every submodule gets its own mode and buffers back."""
+    modes = [(part, part.training) for part in module.modules()]
+    buffers = [
+        (part, name, buffer, buffer.clone())
+        for part in module.modules()
+        for name, buffer in part.named_buffers(recurse=False)
+    ]
+    try:
+        module.eval()
+        yield
+    finally:
+        module.train(modes[0][1])
+        for part, mode in modes:
+            part.training = mode
+        for part, name, buffer, saved in buffers:
+            setattr(part, name, buffer)
+            if not torch.equal(buffer, saved):
+                buffer.data = saved

@@ -1,0 +1,61 @@
+"""Finding the input and the label in a dataset's item or a collated batch."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+LabelKey = int | str | None
+DEFAULT_KEYS = ("label", "labels")
+
+
+def label_key(item: Any, label: LabelKey) -> int | str:
+    """Where ``item`` keeps its label, given the user's ``label=`` argument."""
+    if isinstance(item, Mapping):
+        for key in DEFAULT_KEYS if label is None else (label,):
+            if key in item:
+                return key
+        found = f"its keys are {list(item)}"
+    elif isinstance(item, tuple | list):
+        fields = getattr(item, "_fields", ())
+        position = 1 if label is None else fields.index(label) if label in fields else label
+        if isinstance(position, int) and len(item) > 1 and -len(item) <= position < len(item):
+            return position % len(item)
+        found = f"it has the fields {list(fields)}" if fields else f"it has {len(item)} field(s)"
+    else:
+        found = f"it is a {type(item).__name__}, not a tuple, list or dict"
+    raise ValueError(
+        f"Found no input and label in the dataset's item with label={label!r}: {found}. "
+        "Name the label's position or key with FilteredDataset(dataset, label=...)."
+    )
+
+
+def label_of(item: Any, label: LabelKey) -> Any:
+    return item[label_key(item, label)]
+
+
+def input_of(item: Any, key: int | str) -> Any:
+    """A sequence's first field beside the label, or a mapping's other entries."""
+    if isinstance(item, Mapping):
+        # Collators rename "label" to "labels".
+        return {name: item[name] for name in item if name != key and name not in DEFAULT_KEYS}
+    if isinstance(item, tuple | list):
+        return item[1 if key == 0 else 0]
+    return item
+
+
+def with_label(item: Any, label: LabelKey, value: Any) -> Any:
+    """A copy of ``item`` with another label; the dataset may be holding the original."""
+    key: Any = label_key(item, label)
+    if isinstance(item, tuple):
+        fields = (*item[:key], value, *item[key + 1 :])
+        return getattr(item, "_make", type(item))(fields)
+    changed = copy.copy(item)
+    changed[key] = value
+    return changed
+
+
+def fetch(dataset: Any, rows: list[int]) -> list[Any]:
+    """Items, through the dataset's batched read where it has one, as DataLoader does."""
+    batched = getattr(dataset, "__getitems__", None)
+    items = batched(rows) if batched else None
+    return items if isinstance(items, list) else [dataset[row] for row in rows]

@@ -1,0 +1,105 @@
+"""A kernel ridge classifier whose prediction for a sample never uses that sample's label."""
+
+from collections.abc import Iterator
+
+import torch
+
+from noisyfilter.devices import tiles
+
+MAX_LANDMARKS = 1024
+MAX_FIT_ROWS = 65_536
+PENALTIES = torch.logspace(-3, 2.5, 12, dtype=torch.float64)
+
+
+class Probe:
+    """Ridge regression from Gaussian similarities with landmarks to one-hot labels.
+
+    The first labels choose the penalty. Later ones reuse all that does not depend on labels.
+    """
+
+    def __init__(self, features: torch.Tensor, seed: int, landmarks: int = MAX_LANDMARKS) -> None:
+        shuffled = torch.randperm(len(features), generator=torch.Generator().manual_seed(seed))
+        self._features = features
+        self._fitted = shuffled[:MAX_FIT_ROWS].to(features.device)
+        count = min(landmarks, max(len(features) // 2, 256))
+        self._kernel = _Kernel(features[self._fitted[:count]])
+        self._basis: torch.Tensor | None = None
+        self._leverage = features.new_zeros(len(features), 1)
+
+    def held_out(self, labels: torch.Tensor, classes: int) -> Iterator[tuple[slice, torch.Tensor]]:
+        """Tiles of rows, each with its (rows, classes) scores."""
+        prior = torch.bincount(labels[self._fitted], minlength=classes) / len(self._fitted)
+        sums, gram = self._moments(labels, classes)
+        sums -= prior[:, None] * sums.sum(dim=0)
+        unmeasured = torch.zeros_like(labels, dtype=torch.bool)
+        if self._basis is None:
+            self._basis = _ridge_basis(gram, sums, prior, len(self._fitted))
+            unmeasured[self._fitted] = True
+        weights = self._basis @ (self._basis.T @ sums.T)
+
+        for rows in tiles(len(labels), 2 * self._kernel.width + 3 * classes, labels.device):
+            values = self._kernel(self._features[rows])
+            new, leverage = unmeasured[rows], self._leverage[rows]
+            projected = (values if new.all() else values[new]) @ self._basis
+            leverage[new, 0] = torch.linalg.vector_norm(projected, dim=1).square()
+            # A fitted sample's label makes up a known share of its own prediction: take it out.
+            scores = (values @ weights).addcmul_(leverage, prior)
+            scores.scatter_add_(1, labels[rows, None], -leverage)
+            yield rows, scores.div_((1 - leverage).clamp(min=0.01)).add_(prior)
+
+    def _moments(self, labels: torch.Tensor, classes: int) -> tuple[torch.Tensor, torch.Tensor]:
+        width = self._kernel.width
+        sums, gram = (self._features.new_zeros(size, width) for size in (classes, width))
+        for tile in tiles(len(self._fitted), 2 * width, labels.device):
+            rows = self._fitted[tile]
+            values = self._kernel(self._features[rows])
+            sums.index_add_(0, labels[rows], values)
+            if self._basis is None:
+                # The decomposition reads the lower triangle only.
+                for start in range(0, width, 256):
+                    block = slice(start, start + 256)
+                    gram[start:, block] += values[:, start:].T @ values[:, block]
+        return sums, gram
+
+
+class _Kernel:
+    """Gaussian similarity to the landmarks, about zero on average."""
+
+    def __init__(self, landmarks: torch.Tensor) -> None:
+        self.width = len(landmarks)
+        spread = (landmarks - landmarks.median(dim=0).values).square().sum(dim=1)
+        # Capped, so that one far outlier cannot flatten the kernel for everyone.
+        spread = spread.clamp(max=4 * spread.quantile(0.9)).mean()
+        self._scale = spread.rsqrt() if spread > 1e-30 else 1.0
+        self._landmarks = landmarks * self._scale
+        self._norms = self._landmarks.square().sum(dim=1)
+        self._mean = torch.zeros_like(self._norms)
+        self._mean = self(landmarks).mean(dim=0)
+
+    def __call__(self, features: torch.Tensor) -> torch.Tensor:
+        scaled = features * self._scale
+        exponent = torch.addmm(self._norms, scaled, self._landmarks.T, beta=-1, alpha=2)
+        exponent -= scaled.square().sum(dim=1, keepdim=True)
+        # The lower bound keeps denormal numbers, which are slow, out of the products.
+        return exponent.clamp_(-30, 0).exp_().sub_(self._mean)
+
+
+def _ridge_basis(
+    gram: torch.Tensor, sums: torch.Tensor, prior: torch.Tensor, rows: int
+) -> torch.Tensor:
+    """B with B B' = (gram + penalty)^-1, less the directions that the penalty silences."""
+    spectrum, axes = torch.linalg.eigh(gram.cpu().double())
+    rounding = -2 * spectrum.min().clamp(max=0)
+    spectrum, axes = spectrum.clamp(min=0), axes.float().to(gram.device)
+
+    # Generalised cross-validation picks the penalty, from the spectrum alone.
+    inverse = 1 / (spectrum + PENALTIES[:, None].clamp(min=rounding))
+    shrink = spectrum * inverse
+    explained = (inverse * (2 - shrink)) @ (sums @ axes).square().sum(dim=0).cpu().double()
+    residual = rows * (1 - float(prior.square().sum())) - explained
+    freedom = rows - shrink.sum(dim=1)
+    # A fit that all but interpolates has no residual left to judge it by.
+    best = torch.where(freedom > rows / 4, residual / freedom**2, torch.inf).argmin()
+
+    useful = (shrink[best] > 0.02).to(gram.device)
+    return (axes * inverse[best].sqrt().float().to(gram.device))[:, useful]

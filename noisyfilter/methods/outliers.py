@@ -1,0 +1,25 @@
+"""Samples that lie far from everything."""
+
+import torch
+
+from noisyfilter.search import Space
+
+# The smallest class that is judged still offers this many neighbours of its own.
+NEIGHBOURS = 3
+# In multiples of the distance within which nine samples in ten find their neighbours.
+REMOTE, OUTLYING = 1.5, 5.0
+
+
+def remoteness(space: Space, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Which samples are too remote to trust a new label for, and which are unlike any class."""
+    reach = space.neighbours(NEIGHBOURS).distances[:, -1]
+    spaced = reach[reach > 0]
+    if not len(spaced):
+        return reach > 0, reach > 0
+    usual = spaced.kthvalue(max(1, int(0.9 * len(spaced)))).values
+    # A class may be more spread out than the rest, without its members being outliers.
+    by_reach = reach.argsort()
+    by_class = by_reach[labels[by_reach].argsort(stable=True)]
+    sizes = torch.bincount(labels)
+    class_median = reach[by_class[sizes.cumsum(0) - 1 - sizes // 2]]
+    return reach > REMOTE * usual, reach > OUTLYING * class_median[labels].clamp(min=usual)

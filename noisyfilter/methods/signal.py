@@ -1,0 +1,30 @@
+"""Telling whether features say anything about the labels at all."""
+
+import torch
+
+# Standard errors above chance. Neighbouring predictions are not independent, hence the margin.
+SIGNIFICANCE = 4.0
+BETTER_FEATURES = (
+    "Stronger features would help: your model's, if you pass it to NoiseFilter, or a pretrained "
+    "backbone's: embed=Pretrained(name), or for scan, --embed facebook/dinov2-small."
+)
+NO_SIGNAL = (
+    "Left the labels alone: these features predict them no better than chance. " + BETTER_FEATURES
+)
+
+
+def chance(predicted: torch.Tensor, labels: torch.Tensor, classes: int) -> float:
+    """How often the two would agree if they were unrelated."""
+    shares = torch.bincount(labels, minlength=classes) / len(labels)
+    return float(shares[predicted].mean())
+
+
+def beats_chance(predicted: torch.Tensor, labels: torch.Tensor) -> bool:
+    """Whether held-out predictions agree with the labels more than luck allows."""
+    classes = int(max(predicted.max(), labels.max())) + 1
+    given, guessed = (torch.bincount(c, minlength=classes) / len(c) for c in (labels, predicted))
+    luck = chance(predicted, labels, classes)
+    # The variance of Cohen's kappa when the two are independent, before scaling.
+    variance = (luck + luck**2 - float((given * guessed * (given + guessed)).sum())) / len(labels)
+    lead = float((predicted == labels).float().mean()) - luck
+    return lead > 1e-6 and lead**2 > SIGNIFICANCE**2 * variance

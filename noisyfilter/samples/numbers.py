@@ -1,0 +1,170 @@
+"""Turning inputs of any kind into tensors of one bounded size."""
+
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+
+# Larger images are shrunk: fine detail adds cost, and little that a distance can use.
+MAX_IMAGE_VALUES = 4096
+TOKEN_BUCKETS = 4096
+
+
+class UnreadableInputError(TypeError, ValueError):
+    """Only the user's own model or function can make features of these inputs."""
+
+
+def as_tensor(value: Any) -> torch.Tensor:
+    if isinstance(value, torch.Tensor):
+        return value.detach().as_subclass(torch.Tensor)
+    if is_pil(value):
+        value = _pil_pixels(value)
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise UnreadableInputError(
+            f"Cannot read numbers from an input of type {type(value).__name__}. "
+            "Pass embed= a function from a batch to features."
+        )
+    dtype = np.dtype(np.int64) if array.dtype.kind == "u" and array.itemsize > 1 else array.dtype
+    return torch.from_numpy(np.require(array, dtype.newbyteorder("="), "CW"))
+
+
+def is_pil(value: Any) -> bool:
+    return hasattr(value, "getbands")
+
+
+def _pil_pixels(image: Any) -> Any:
+    plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")
+    return image if plain else image.convert("RGB")
+
+
+def main_entry(value: Any) -> Any:
+    """What to embed from a dict or tuple of inputs: the tokens, the largest array, or the text."""
+    if isinstance(value, tuple | list) and value and not np.isscalar(value[0]):
+        if not isinstance(value[0], list | tuple):
+            value = dict(enumerate(value))
+    if not isinstance(value, Mapping):
+        return value
+    if "input_ids" in value:
+        tokens = np.asarray(value["input_ids"]).ravel()
+        if "attention_mask" in value:
+            tokens = tokens[np.asarray(value["attention_mask"]).ravel() != 0]
+        return _count(tokens)
+    sizes = {name: _size(entry) for name, entry in value.items()}
+    if max(sizes.values(), default=0) > 1:
+        return value[max(sizes, key=sizes.__getitem__)]
+    texts = [entry for name, entry in value.items() if isinstance(entry, str)]
+    numbers = [float(value[name]) for name, size in sizes.items() if size]
+    return " ".join(texts) if len(numbers) <= len(texts) else numbers
+
+
+def _size(entry: Any) -> int:
+    if is_pil(entry):
+        return int(entry.width * entry.height)
+    if isinstance(entry, torch.Tensor):
+        return entry.numel()
+    array = np.asarray(entry, None if np.isscalar(entry) or len(np.shape(entry)) else object)
+    return array.size if array.dtype.kind in "biuf" else 0
+
+
+def _count(tokens: Any) -> np.ndarray:
+    buckets = np.asarray(tokens, np.int64) % TOKEN_BUCKETS
+    return np.bincount(buckets, minlength=TOKEN_BUCKETS).astype(np.float32)
+
+
+def _numeric(value: Any) -> torch.Tensor:
+    value = main_entry(value)
+    if isinstance(value, str):
+        value = _count([zlib.crc32(word.encode()) for word in re.findall(r"\w+", value.lower())])
+    return as_tensor(value)
+
+
+def channels_first(batch: torch.Tensor) -> torch.Tensor:
+    """Images as (batch, channels, height, width)."""
+    if batch.ndim == 3:
+        return batch[:, None]
+    if batch.shape[3] <= 4 < batch.shape[1]:
+        return batch.permute(0, 3, 1, 2)
+    return batch
+
+
+def resized(images: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    """Images in the given (channels, height, width), keeping their scale."""
+    channels, *size = shape
+    if images.shape[1] != channels:
+        colours = images[:, : 3 if images.shape[1] == 4 else None].float()
+        if colours.shape[1] != channels:
+            colours = colours.mean(dim=1, keepdim=True).expand(-1, channels, -1, -1)
+        images = colours
+    if list(images.shape[2:]) != size:
+        images = torch.nn.functional.interpolate(
+            images.float(), size, mode="bilinear", antialias=True
+        )
+    return images
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Stacks inputs into (batch, *shape): images in three dimensions, all else flat."""
+
+    shape: tuple[int, ...]
+
+    @classmethod
+    def like(cls, inputs: Sequence[Any], max_values: int = MAX_IMAGE_VALUES) -> "Stack":
+        if scipy.sparse.issparse(inputs[0]):
+            return cls((inputs[0].shape[-1],))
+        examples = [_numeric(value) for value in inputs]
+        if examples[0].ndim not in (2, 3):
+            stack = cls((examples[0].numel(),))
+            stack(list(inputs))  # Raises here if their sizes differ.
+            return stack
+        shapes = np.array([channels_first(example[None]).shape[1:] for example in examples])
+        channels, size = shapes[:, 0].max(), np.median(shapes[:, 1:], axis=0)
+        # Series with a few channels are shrunk along time alone.
+        long = size > 16
+        shrink = min(1.0, max_values / (channels * size.prod())) ** (1 / max(long.sum(), 1))
+        size = np.where(long, np.maximum(size * shrink, 8), size)
+        return cls((int(channels), *(int(side) for side in size)))
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
+
+    def __call__(self, inputs: Any) -> torch.Tensor:
+        if scipy.sparse.issparse(inputs):
+            return _from_sparse(inputs)
+        if not isinstance(inputs, list):
+            return self._fit(as_tensor(inputs))
+        if scipy.sparse.issparse(inputs[0]):
+            return _from_sparse(scipy.sparse.vstack(inputs))
+        tensors = [_numeric(value) for value in inputs]
+        if len({tensor.shape for tensor in tensors}) == 1:
+            return self._fit(torch.stack(tensors))
+        return torch.cat([self._fit(tensor[None]) for tensor in tensors])
+
+    def _fit(self, batch: torch.Tensor) -> torch.Tensor:
+        if self.is_image and batch.ndim in (3, 4):
+            return resized(channels_first(batch), self.shape)
+        if batch[0].numel() != prod(self.shape):
+            raise UnreadableInputError(
+                f"The inputs differ in size: {self.shape} and {tuple(batch.shape[1:])}. Pass a "
+                "model, or embed= a function from a collated batch to features."
+            )
+        return batch.reshape(len(batch), *self.shape)
+
+
+def _from_sparse(matrix: Any) -> torch.Tensor:
+    if matrix.shape[1] <= MAX_IMAGE_VALUES:
+        return as_tensor(matrix.toarray())
+    entries = matrix.tocoo()
+    indices = torch.from_numpy(np.stack(entries.coords).astype(np.int64))
+    values = as_tensor(entries.data).float()
+    return torch.sparse_coo_tensor(
+        indices, values, entries.shape, check_invariants=False
+    ).coalesce()

@@ -1,0 +1,86 @@
+"""Approximate search on large data: an inverted file, searched a cell at a time.
+
+All samples of a cell look in the same nearby cells, so the work is dense blocks that any exact
+back end does well. How many cells they look in follows from the recall on a sample.
+"""
+
+from dataclasses import dataclass
+from math import isqrt
+
+import torch
+
+from noisyfilter.search.contract import Backend
+
+TARGET_RECALL = 0.9
+RECALL_QUERIES = 256
+CELL_ROWS = 128
+# Data without structure would need a quadratic search to reach any recall, and gain nothing by it.
+MIN_CANDIDATES, MAX_CANDIDATES = 1024, 16384
+NEARBY_CELLS = 8
+KMEANS_ROUNDS, KMEANS_ROWS_PER_CELL = 5, 32
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Which rows each cell holds, and the cells to search for them. All on the CPU."""
+
+    rows: torch.Tensor
+    sizes: list[int]
+    probes: list[list[int]]
+    recall: float
+
+
+def plan_cells(features: torch.Tensor, k: int, backend: Backend, seed: int) -> Cells:
+    generator = torch.Generator().manual_seed(seed)
+    shuffled = torch.randperm(len(features), generator=generator).to(features.device)
+    count = max(NEARBY_CELLS, min(len(features) // CELL_ROWS, 3 * isqrt(len(features))))
+    centres = _kmeans(features[shuffled[: count * KMEANS_ROWS_PER_CELL]], count, backend)
+    nearby = backend.search(features, centres, NEARBY_CELLS)[1].cpu()
+    rows, cell_of, parents = _split_crowded(nearby[:, 0], 4 * len(features) // count)
+    sizes = torch.bincount(cell_of)
+
+    affinity = _affinity(nearby, centres.cpu())[parents][:, parents]
+    order = affinity.fill_diagonal_(torch.inf).argsort(dim=1, descending=True, stable=True)
+    searched_before = sizes[order].cumsum(1) - sizes[order]
+
+    queries = shuffled[-RECALL_QUERIES:]
+    truth = backend.search(features[queries], features, k)[1].cpu()
+    query_cells = cell_of[queries.cpu()]
+    position = order[query_cells].argsort(dim=1).gather(1, cell_of[truth])
+    needed = searched_before[query_cells].gather(1, position).flatten().float()
+    budget = min(max(int(needed.quantile(TARGET_RECALL)), MIN_CANDIDATES), MAX_CANDIDATES)
+    reached = searched_before <= max(budget, 4 * k)
+    probes = [cells[taken].tolist() for cells, taken in zip(order, reached, strict=True)]
+    return Cells(rows, sizes.tolist(), probes, float((needed <= budget).float().mean()))
+
+
+def _kmeans(sample: torch.Tensor, count: int, backend: Backend) -> torch.Tensor:
+    centres = sample[:count].clone()
+    for _ in range(KMEANS_ROUNDS):
+        nearest = backend.search(sample, centres, 1)[1][:, 0]
+        sizes = torch.bincount(nearest, minlength=count)[:, None]
+        sums = torch.zeros_like(centres).index_put_((nearest,), sample, accumulate=True)
+        centres = torch.where(sizes > 0, sums / sizes, centres)
+    return centres
+
+
+def _split_crowded(
+    cluster_of: torch.Tensor, max_rows: int
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Rows by cell, each row's cell, and each cell's cluster. Copies cannot swell one cell."""
+    clusters, rows = cluster_of.sort(stable=True)
+    place = torch.arange(len(rows)) - torch.searchsorted(clusters, clusters)
+    opens_cell = place % max_rows == 0
+    cell_of = torch.empty_like(rows)
+    cell_of[rows] = opens_cell.cumsum(0) - 1
+    return rows, cell_of, clusters[opens_cell]
+
+
+def _affinity(nearby: torch.Tensor, centres: torch.Tensor) -> torch.Tensor:
+    """How often one cluster's rows lie near another's centre; then how near the centres are."""
+    count = len(centres)
+    weights = (1 / torch.arange(1, NEARBY_CELLS + 1)).expand(nearby.shape)
+    pairs = nearby[:, :1] * count + nearby
+    votes = torch.bincount(pairs.flatten(), weights.flatten(), count**2).view(count, count)
+    distances = torch.cdist(centres, centres)
+    return votes + votes.T - distances / (NEARBY_CELLS * distances.max()).clamp(min=1e-30)

@@ -1,0 +1,25 @@
+"""What a search back end does, and what a search returns."""
+
+from typing import NamedTuple, Protocol
+
+import torch
+
+
+class Neighbours(NamedTuple):
+    """For each sample its nearest other samples, nearest first. Both have shape (n, k)."""
+
+    ids: torch.Tensor
+    distances: torch.Tensor
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def search(
+        self, queries: torch.Tensor, base: torch.Tensor, k: int
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Squared distances and ids of each query's ``k`` nearest rows of ``base``, exactly.
+
+        The inputs are contiguous float32 on one device, and ``k <= len(base)``.
+        """

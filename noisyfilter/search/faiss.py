@@ -1,0 +1,92 @@
+"""Exact search through FAISS, on the CPU and on CUDA. No other file imports FAISS."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from noisyfilter.devices import tile_bytes
+from noisyfilter.extras import require
+from noisyfilter.search.tiled import TiledTorch
+
+# Above this, FAISS's GPU selection aborts the process.
+MAX_GPU_K = 2048
+
+
+@cache
+def installed() -> ModuleType | None:
+    try:
+        return require("faiss", "cpu")
+    except (ImportError, RuntimeError):  # faiss-gpu raises the second without its CUDA libraries.
+        return None
+
+
+@dataclass(frozen=True)
+class FaissCpu:
+    name: str = "faiss-cpu"
+
+    def __post_init__(self) -> None:
+        require("faiss", "cpu")
+
+    def search(
+        self, queries: torch.Tensor, base: torch.Tensor, k: int
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        found = require("faiss", "cpu").knn(queries.cpu().numpy(), base.cpu().numpy(), k)
+        distances, ids = (torch.from_numpy(array).to(queries.device) for array in found)
+        return distances, ids
+
+
+@dataclass(frozen=True)
+class FaissGpu:
+    """Hands FAISS the tensors' device pointers.
+
+    ``faiss.contrib.torch_utils`` would do the same, but patches FAISS for the whole process.
+    """
+
+    device: torch.device
+    name: str = "faiss-gpu"
+    resources: Any = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        faiss = require("faiss", "gpu")
+        if self.device.type != "cuda" or faiss.get_num_gpus() == 0:
+            raise RuntimeError(
+                f"search='faiss-gpu' needs a CUDA device (got {self.device}) and a FAISS build "
+                "that sees it. Install the 'gpu' extra in place of 'cpu': "
+                "pip install 'noisyfilter[gpu]'"
+            )
+        resources = faiss.StandardGpuResources()
+        # By default FAISS reserves up to 1.5 GiB that torch's allocator knows nothing about.
+        unclaimed = torch.cuda.mem_get_info(self.device)[0]
+        resources.setTempMemory(min(tile_bytes(self.device), unclaimed // 4))
+        resources.setPinnedMemory(0)
+        object.__setattr__(self, "resources", resources)
+
+    def search(
+        self, queries: torch.Tensor, base: torch.Tensor, k: int
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        if k > MAX_GPU_K:
+            return TiledTorch().search(queries, base, k)
+        faiss = require("faiss", "gpu")
+        distances = queries.new_empty(len(queries), k)
+        ids = queries.new_empty(len(queries), k, dtype=torch.int64)
+        request = faiss.GpuDistanceParams()
+        request.metric, request.k, request.dims = faiss.METRIC_L2, k, base.shape[1]
+        request.numVectors, request.numQueries = len(base), len(queries)
+        request.vectors = faiss.cast_integer_to_float_ptr(base.data_ptr())
+        request.queries = faiss.cast_integer_to_float_ptr(queries.data_ptr())
+        request.vectorType = request.queryType = faiss.DistanceDataType_F32
+        request.vectorsRowMajor = request.queriesRowMajor = True
+        request.outDistances = faiss.cast_integer_to_float_ptr(distances.data_ptr())
+        request.outIndices = faiss.cast_integer_to_idx_t_ptr(ids.data_ptr())
+        request.outIndicesType = faiss.IndicesDataType_I64
+        request.device = queries.device.index
+        request.use_cuvs = False
+        # On torch's stream, FAISS runs after what wrote the inputs and before what reads the ids.
+        stream = torch.cuda.current_stream(queries.device).cuda_stream
+        self.resources.setDefaultStream(request.device, faiss.cast_integer_to_cudastream_t(stream))
+        with torch.cuda.device(queries.device):
+            faiss.bfKnn(self.resources, request)
+        return distances, ids

@@ -1,0 +1,155 @@
+"""Embedded samples, with their neighbours found on demand."""
+
+import sys
+from dataclasses import dataclass, field, replace
+from math import frexp
+from typing import Any
+
+import numpy as np
+import torch
+
+from noisyfilter.console import progress
+from noisyfilter.devices import tiles
+from noisyfilter.distributed import Team
+from noisyfilter.search import faiss
+from noisyfilter.search.cells import plan_cells
+from noisyfilter.search.contract import Backend, Neighbours
+from noisyfilter.search.tiled import TiledTorch
+
+BACKENDS = ("auto", "faiss-cpu", "faiss-gpu", "torch")
+# Search is exact up to this many rows.
+EXACT_ROWS = {"cpu": 10_000, "cuda": 200_000}
+QUERIES_PER_STEP = 8192
+
+
+def choose_backend(search: str, device: torch.device) -> Backend:
+    if search not in BACKENDS:
+        raise ValueError(f"search must be one of {BACKENDS}, got {search!r}.")
+    if search == "auto":
+        # On macOS, FAISS and torch each bring an OpenMP runtime, and the two can crash together.
+        library = None if sys.platform == "darwin" else faiss.installed()
+        if library and device.type == "cpu":
+            search = "faiss-cpu"
+        elif library and device.type == "cuda" and library.get_num_gpus():
+            search = "faiss-gpu"
+    if search == "faiss-gpu":
+        return faiss.FaissGpu(device)
+    return faiss.FaissCpu() if search == "faiss-cpu" else TiledTorch()
+
+
+@dataclass(eq=False)
+class Space:
+    """What a graph or a method is given: ``features`` (n, d), near the origin, on one device."""
+
+    features: torch.Tensor
+    backend: Backend
+    seed: int = 0
+    team: Team = field(default_factory=Team)
+    # Whether the features come from the model that is being trained.
+    learnt: bool = False
+    # What a distance of 1 here is in the embedder's own units.
+    unit: float = 1.0
+    found: Neighbours | None = field(default=None, init=False, repr=False)
+    recall: float | None = field(default=None, init=False)
+
+    @classmethod
+    def of(cls, features: Any, search: str = "auto", seed: int = 0) -> "Space":
+        """A space from an array or tensor with one row a sample."""
+        if isinstance(features, Space):
+            return features
+        if not isinstance(features, torch.Tensor):
+            features = torch.from_numpy(np.array(features, np.float64))
+        if features.ndim != 2 or not features.isfinite().all():
+            raise ValueError(
+                "features must be a matrix without NaN or infinity, one row a sample; got the "
+                f"shape {tuple(features.shape)} with {(~features.isfinite()).sum()} such values."
+            )
+        features = features.detach()
+        features = features if features.dtype == torch.float64 else features.float()
+        features = features.clone(memory_format=torch.contiguous_format)
+        unit = normalise_(features) if len(features) else 1.0
+        return cls(features.float(), choose_backend(search, features.device), seed, unit=unit)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def device(self) -> torch.device:
+        return self.features.device
+
+    def subset(self, rows: torch.Tensor) -> "Space":
+        return replace(self, features=self.features[rows])
+
+    def neighbours(self, k: int) -> Neighbours:
+        """The ``min(k, n - 1)`` nearest other samples of each sample."""
+        k = max(min(k, len(self) - 1), 0)
+        if self.found is None or self.found.ids.shape[1] < k:
+            self.found = self._search(k)
+        return Neighbours(self.found.ids[:, :k], self.found.distances[:, :k])
+
+    def _search(self, k: int) -> Neighbours:
+        everything = torch.arange(len(self), device=self.device)
+        if k == 0:
+            return Neighbours(everything.new_empty(len(self), 0), self.features[:, :0])
+        if len(self) <= max(EXACT_ROWS.get(self.device.type, EXACT_ROWS["cpu"]), 16 * k):
+            pieces = self.team.size * -(-len(self) // QUERIES_PER_STEP)
+            rows, groups, probes = everything, everything.tensor_split(pieces), None
+        else:
+            cells = self.team.lead(
+                lambda: plan_cells(self.features, k + 1, self.backend, self.seed)
+            )
+            rows, probes, self.recall = cells.rows.to(self.device), cells.probes, cells.recall
+            groups = rows.split(cells.sizes)
+
+        mine = self.team.share(range(len(groups)))
+        ids = rows.new_empty(sum(len(groups[group]) for group in mine), k)
+        start = 0
+        for group in progress(mine, "Searching"):
+            queries = groups[group]
+            if not len(queries):
+                continue
+            candidates, base = everything, self.features
+            if probes is not None:
+                candidates = torch.cat([groups[cell] for cell in probes[group]])
+                base = base.index_select(0, candidates)
+            nearest = self.backend.search(self.features.index_select(0, queries), base, k + 1)[1]
+            ids[start : start + len(queries)] = _without(candidates[nearest], queries)
+            start += len(queries)
+        ids = self.team.gather(ids, self.device)
+        return self._measured(ids if probes is None else ids[rows.argsort()])
+
+    def _measured(self, ids: torch.Tensor) -> Neighbours:
+        # Back ends subtract large squares, which leaves nothing of a short distance.
+        distances = self.features.new_empty(ids.shape)
+        for tile in tiles(len(self), 4 * ids.shape[1] * self.features.shape[1], self.device):
+            lengths = torch.linalg.vector_norm(self.offsets(tile, ids[tile]), dim=2)
+            distances[tile], order = lengths.sort(dim=1, stable=True)
+            ids[tile] = ids[tile].gather(1, order)
+        return Neighbours(ids, distances)
+
+    def offsets(self, rows: slice | torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+        """The vectors from each of ``rows`` to its ``ids``: (rows, k, d)."""
+        others = self.features.index_select(0, ids.flatten()).view(*ids.shape, -1)
+        return others.sub_(self.features[rows, None])
+
+
+def middle(features: torch.Tensor) -> torch.Tensor:
+    """A central point made of the data's own values, so that whole numbers and ties survive."""
+    return features[:: max(1, len(features) // 512)].cpu().median(dim=0).values.to(features.device)
+
+
+def normalise_(features: torch.Tensor) -> float:
+    """Centre in place, and rescale if squares would leave float32's range. Returns the unit."""
+    features -= middle(features)
+    low, high = features.aminmax()
+    exponent = frexp(max(-float(low), float(high)))[1]
+    if abs(exponent) < 30:
+        return 1.0
+    features /= 2.0**exponent
+    return float(2.0**exponent)
+
+
+def _without(ids: torch.Tensor, own: torch.Tensor) -> torch.Tensor:
+    """Drop each row's own id. Among copies it may not be first, or not there at all."""
+    seen_own = (ids[:, :-1] == own[:, None]).cumsum(dim=1) > 0
+    return torch.where(seen_own, ids[:, 1:], ids[:, :-1])

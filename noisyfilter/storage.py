@@ -1,0 +1,35 @@
+"""Versioned formats, and writes that leave either the old file or the new one."""
+
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+def check_format(header: object, name: str, version: int, source: str) -> None:
+    if not isinstance(header, Mapping) or header.get("format") != name:
+        raise ValueError(f"{source} is not in the {name} format.")
+    if header.get("version") not in range(1, version + 1):
+        raise ValueError(
+            f"{source} has format version {header.get('version')!r}, and this noisyfilter reads "
+            f"up to version {version}. Upgrade noisyfilter to open a newer one."
+        )
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            if target.exists():
+                partial.chmod(target.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

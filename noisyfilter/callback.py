@@ -1,0 +1,193 @@
+"""The callback that filters a training loader before each epoch."""
+
+import hashlib
+import operator
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+
+from noisyfilter import checkpoint
+from noisyfilter.checks import check_count
+from noisyfilter.decisions import MIN_SAMPLES
+from noisyfilter.devices import default_device
+from noisyfilter.distributed import Team
+from noisyfilter.embed import Job, UnusableFeaturesError
+from noisyfilter.embed.scoring import SURELY_WRONG
+from noisyfilter.findings import Findings
+from noisyfilter.isolation import autocast_dtype, isolated
+from noisyfilter.loaders import training_rows
+from noisyfilter.methods import Method
+from noisyfilter.pipeline import Pipeline, announce, warn
+from noisyfilter.report import SamplePreviews
+from noisyfilter.result import Result
+from noisyfilter.review import Review
+from noisyfilter.samples import DatasetSamples
+from noisyfilter.samples.base import NonFiniteError
+from noisyfilter.schedule import is_due, refill
+
+
+class NoiseFilter:
+    """Finds wrong labels before an epoch, and has the loader mask or relabel them.
+
+    Under ``torch.distributed``, every rank must call ``step`` and ``load_state_dict``.
+
+    Args:
+        loader: The training loader, over a :class:`FilteredDataset` or a ``Subset`` of one. Only
+            the rows that it draws are judged or changed.
+        model: The model in training. Its features are used once they beat the raw inputs.
+        embed, method, action, seed, search: As for :func:`detect`.
+        every: Detect each ``every`` epochs. By default, passes get rarer as training goes on.
+        view: The same samples as the wrapped dataset, without random augmentation, to embed.
+        review: A file of verdicts from the report page. It is read again before each epoch.
+        device: Where to compute. By default the model's device, else CUDA where there is one.
+
+    Attributes:
+        history: One dict a pass: epoch, flagged, relabeled, masked, noise_rate and seconds.
+    """
+
+    def __init__(
+        self,
+        loader: Any,
+        model: torch.nn.Module | None = None,
+        *,
+        embed: Any = "auto",
+        method: str | Method = "auto",
+        action: str = "auto",
+        every: int | None = None,
+        seed: int = 0,
+        view: Any = None,
+        review: str | os.PathLike[str] | None = None,
+        search: str = "auto",
+        device: str | torch.device | None = None,
+    ) -> None:
+        self._pipeline = Pipeline.of(embed, method, action, seed)
+        if every is not None:
+            check_count("every", every)
+        if model is not None and not isinstance(model, torch.nn.Module):
+            raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}.")
+        self._dataset, rows = training_rows(loader)
+        source, label = self._dataset.dataset, self._dataset._label_key
+        view = view.dataset if isinstance(view, type(self._dataset)) else view
+        self._samples = DatasetSamples(source, label, loader, view=view, seed=seed)
+        self._job = Job(self._samples, rows, torch.device("cpu"), seed, search, model)
+        self._every, self._review, self._device = every, review, device
+        self._state = checkpoint.State()
+        self._is_set_up = False
+
+    @property
+    def result(self) -> Result:
+        """The latest decisions. Row i is about sample i of the FilteredDataset."""
+        if self._state.findings is None:
+            raise RuntimeError("There is no result yet: call step(epoch) first.")
+        return Result(self._state.findings, SamplePreviews(self._samples), self.history)
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        return list(self._state.history)
+
+    def step(self, epoch: int) -> None:
+        """Call before iterating the loader. A second call for the same epoch does nothing."""
+        epoch = operator.index(epoch)
+        check_count("epoch", epoch, low=0)
+        if epoch == self._state.epoch:
+            return
+        started, state = perf_counter(), self._state
+        if state.epoch is None or epoch < state.epoch:
+            state = replace(state, first_epoch=epoch, last_due=None)
+        with self._working():
+            state, findings = self._detect(replace(state, epoch=epoch), epoch)
+        if findings is not None:
+            row = {"epoch": epoch, **findings.figures(), "seconds": perf_counter() - started}
+            state = replace(state, findings=findings, history=[*state.history, row])
+        notes = self._job.notes + (findings.notes if findings else [])
+        notes = [note for note in dict.fromkeys(notes) if note not in state.told]
+        self._commit(replace(state, told=state.told + notes))
+        if findings is None:
+            warn(notes)
+        else:
+            announce(findings, row["seconds"], notes, f"epoch {epoch}: ")
+
+    def state_dict(self) -> dict[str, Any]:
+        """Decisions, history and the embedder's weights, as tensors and plain types."""
+        return checkpoint.pack(self._state, self._job.learnt, self._job.rows)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Restore the decisions. State from other data or other training rows is refused."""
+        state, learnt, rows = checkpoint.unpack(state_dict)
+        with self._working():
+            if state.findings is not None:
+                checkpoint.check_same_data(state.findings, rows, self._samples, self._job.rows)
+        self._job.learnt = learnt
+        self._job.cache.clear()
+        self._commit(state)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        job = self._job
+        job.device = torch.device(self._device or default_device(job.model))
+        job.autocast, job.notes = autocast_dtype(job.device), []
+        world = Team.world()
+        with isolated(job.seed, job.device), world.together():
+            if not self._is_set_up:
+                job.rows = self._samples.join(world, job.rows)
+                self._is_set_up = True
+            yield
+
+    def _detect(
+        self, state: checkpoint.State, epoch: int
+    ) -> tuple[checkpoint.State, Findings | None]:
+        """The state after this epoch's pass, and its findings if there was one."""
+        job, earlier = self._job, state.findings
+        review = self._samples.team.lead(self._read_review)
+        reviewed = hashlib.sha256(repr(review.rulings).encode()).hexdigest()
+        due = is_due(epoch, state.first_epoch, state.last_due, self._every)
+        if not due and state.seen.startswith(reviewed):
+            return state, None
+        state = replace(state, last_due=epoch if due else state.last_due)
+        if self._pipeline.action == "report":
+            job.trained_on_errors = state.sure_errors
+        try:
+            glance = self._pipeline.embedder.glance(job) if len(job.rows) >= MIN_SAMPLES else None
+            features = b"" if glance is None else glance.numpy().tobytes()
+            seen = f"{reviewed} {self._pipeline.action} {hashlib.sha256(features).hexdigest()}"
+            if seen == state.seen:
+                return state, earlier if self._every else None
+            embedding = job.cache.get("fixed") if glance is None else None
+            embedding = embedding or self._pipeline.embed(job)
+            job.cache["fixed"] = embedding if glance is None else None
+        except (NonFiniteError, UnusableFeaturesError) as error:
+            if earlier is None:
+                raise
+            job.notes.append(f"{str(error).rstrip('.')}. The earlier decisions stand.")
+            if state.seen.startswith(reviewed):
+                return state, None
+            seen = " ".join([reviewed, *state.seen.split(" ")[1:]])
+            return replace(state, seen=seen), self._pipeline.overrule(earlier, job, review)
+        findings = self._pipeline.decide(job, embedding, review)
+        sure = np.flatnonzero(findings.flagged & (findings.wrongness > SURELY_WRONG))
+        return replace(
+            state, seen=seen, sure_errors=max(sure, state.sure_errors, key=len)
+        ), findings
+
+    def _read_review(self) -> Review:
+        if self._review is None:
+            return Review()
+        if not os.path.exists(self._review):
+            self._job.notes.append(f"There is no review at {self._review} yet; going on without.")
+            return Review()
+        return Review.load(self._review)
+
+    def _commit(self, state: checkpoint.State) -> None:
+        rows = sources = lenders = self._job.rows
+        findings = state.findings
+        if findings is not None and self._pipeline.action != "report":
+            sources = refill(findings, rows, self._job.seed, state.epoch or 0)
+            lenders = findings.labels.rows_with(findings.assigned)[rows]
+        self._dataset._serve(rows, sources, lenders)
+        self._state = state

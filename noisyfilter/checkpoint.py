@@ -1,0 +1,99 @@
+"""The callback's state, as tensors and plain types that ``weights_only`` loading accepts."""
+
+import hashlib
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from noisyfilter.archive import read_findings, write_findings
+from noisyfilter.findings import Findings
+from noisyfilter.samples import Samples
+from noisyfilter.storage import check_format
+
+FORMAT, VERSION = "noisyfilter-state", 1
+
+
+class OtherDataError(ValueError):
+    """The state belongs to another dataset."""
+
+
+@dataclass
+class State:
+    """What a training run has decided so far.
+
+    Attributes:
+        epoch: The last epoch that ``step`` finished.
+        first_epoch, last_due: Where the schedule began, and when a pass was last due.
+        seen: A digest of the features and the review that the findings came from.
+        sure_errors: The largest set of rows that any pass found surely wrong.
+        told: The warnings that have been given.
+    """
+
+    findings: Findings | None = None
+    history: list[dict[str, Any]] = field(default_factory=list)
+    epoch: int | None = None
+    first_epoch: int | None = None
+    last_due: int | None = None
+    seen: str = ""
+    sure_errors: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    told: list[str] = field(default_factory=list)
+
+
+_PLAIN = ("epoch", "first_epoch", "last_due", "seen")
+
+
+def _digest(rows: np.ndarray) -> str:
+    return hashlib.sha256(rows.astype("<i8").tobytes()).hexdigest()
+
+
+def pack(state: State, learnt: dict[str, torch.Tensor], rows: np.ndarray) -> dict[str, Any]:
+    archive = io.BytesIO()
+    if state.findings is not None:
+        write_findings(archive, state.findings, {})
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "rows": _digest(rows),
+        "findings": torch.from_numpy(np.frombuffer(archive.getbuffer(), np.uint8).copy()),
+        "history": [dict(row) for row in state.history],
+        "sure_errors": torch.from_numpy(state.sure_errors.copy()),
+        "learnt": dict(learnt),
+        **{name: getattr(state, name) for name in _PLAIN},
+    }
+
+
+def unpack(packed: Mapping[str, Any]) -> tuple[State, dict[str, torch.Tensor], str]:
+    """The state, the embedder's weights, and the digest of the training rows."""
+    check_format(packed, FORMAT, VERSION, "This state")
+    try:
+        archive = packed["findings"].cpu().numpy().tobytes()
+        state = State(
+            read_findings(io.BytesIO(archive), "This state")[0] if archive else None,
+            [dict(row) for row in packed["history"]],
+            sure_errors=packed["sure_errors"].cpu().numpy(),
+            **{name: packed[name] for name in _PLAIN},
+        )
+        return (
+            state,
+            {name: value.cpu() for name, value in packed["learnt"].items()},
+            packed["rows"],
+        )
+    except KeyError as error:
+        raise ValueError(f"This state is incomplete: it has no entry {error}.") from None
+
+
+def check_same_data(findings: Findings, digest: str, samples: Samples, rows: np.ndarray) -> None:
+    saved = findings.labels
+    if len(saved) != len(samples):
+        cause = f"it has {len(saved)} samples, and this one has {len(samples)}"
+    elif digest != _digest(rows):
+        cause = "its loader drew other rows. Seed the split, so that it is the same on every run"
+    elif saved.names != samples.labels().names or (saved.codes != samples.labels().codes).any():
+        cause = "its labels, or their order, differ from this one's"
+    else:
+        return
+    raise OtherDataError(f"This state is from another dataset: {cause}.")

@@ -1,0 +1,97 @@
+"""The dataset wrapper: which sample each slot serves, and under which label."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset, IterableDataset
+
+from noisyfilter.isolation import own_randomness
+from noisyfilter.items import LabelKey, fetch, label_of, with_label
+
+# Through these, a loader would checkpoint the wrapped dataset on every batch.
+_NOT_FORWARDED = ("state_dict", "load_state_dict", "dataset")
+
+
+class FilteredDataset(Dataset[Any]):
+    """Wraps a map-style dataset, so that a :class:`NoiseFilter` can mask and relabel samples.
+
+    The length never changes: a masked slot serves a kept sample of the same given class. The
+    wrapped dataset, ``.dataset``, is never written to, and its attributes stay reachable.
+
+    Args:
+        dataset: Its items are tuples, lists or dicts with an input and one class label.
+        label: The label's position or key. By default position 1, or ``label`` or ``labels``.
+
+    >>> FilteredDataset([("a", 0), ("b", 1)])[1]
+    ('b', 1)
+    """
+
+    def __init__(self, dataset: Any, *, label: LabelKey = None) -> None:
+        indexable = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
+        if isinstance(dataset, IterableDataset) or not indexable:
+            raise TypeError(
+                "FilteredDataset needs a map-style dataset, with __getitem__ and __len__, because "
+                f"decisions are kept by index; got {type(dataset).__name__}. Give an iterable "
+                "dataset those two methods, or collect its items in a list."
+            )
+        if isinstance(dataset, FilteredDataset):
+            raise TypeError("This dataset is a FilteredDataset already; wrap it only once.")
+        self.dataset = dataset
+        self._label_key = label
+        # Row 0: the sample that each slot serves. Row 1: the sample whose label each sample
+        # takes. Keyed like this, a worker that reads during a write still gets a matching pair.
+        self._plan = torch.from_numpy(np.tile(np.arange(len(dataset)), (2, 1)))
+        self._attach()
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def __getitem__(self, index: int) -> Any:
+        try:
+            row = self._sources[index]
+        except TypeError:
+            raise TypeError(
+                f"FilteredDataset takes one integer index, got {type(index).__name__}. "
+                "Read columns or slices from the wrapped dataset, `.dataset`."
+            ) from None
+        return self._labeled(self.dataset[row], row)
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        rows = [self._sources[index] for index in indices]
+        return list(map(self._labeled, fetch(self.dataset, rows), rows))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in _NOT_FORWARDED:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.dataset, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_sources": None, "_lenders": None, "_borrowed": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._attach()
+
+    def _attach(self) -> None:
+        # Only writes to shared memory reach persistent workers. A memoryview reads plain ints
+        # from it far faster than indexing the tensor does.
+        self._plan.share_memory_()  # type: ignore[no-untyped-call]
+        self._sources, self._lenders = (row.data for row in self._plan.numpy())
+        self._borrowed: dict[int, Any] = {}
+
+    def _labeled(self, item: Any, row: int) -> Any:
+        lender = self._lenders[row]
+        if lender == row:
+            return item
+        if lender not in self._borrowed:
+            with own_randomness(0):  # An extra read must not shift the augmentation's draws.
+                self._borrowed[lender] = label_of(self.dataset[lender], self._label_key)
+        return with_label(item, self._label_key, self._borrowed[lender])
+
+    def _serve(self, slots: np.ndarray, sources: np.ndarray, lenders: np.ndarray) -> None:
+        self._plan.numpy()[:, slots] = sources, lenders

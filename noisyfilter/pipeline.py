@@ -1,0 +1,119 @@
+"""One pass, stage by stage, and ``detect``, which runs one on arrays."""
+
+import copy
+import os
+import warnings
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+
+from noisyfilter.checks import check_count
+from noisyfilter.console import is_main_process, logger
+from noisyfilter.decisions import MIN_SAMPLES, decide, obey
+from noisyfilter.devices import default_device
+from noisyfilter.embed import Embedder, Embedding, Job, choose_embedder
+from noisyfilter.findings import Findings
+from noisyfilter.isolation import autocast_dtype, isolated
+from noisyfilter.labels import check_are_classes
+from noisyfilter.methods import Method, choose_method
+from noisyfilter.report import SamplePreviews
+from noisyfilter.result import Result
+from noisyfilter.review import Review
+from noisyfilter.samples import ArraySamples
+from noisyfilter.search import choose_backend
+
+ACTIONS = ("auto", "mask", "report")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    embedder: Embedder
+    method: Method
+    action: str
+
+    @classmethod
+    def of(cls, embed: Any, method: str | Method, action: str, seed: int) -> "Pipeline":
+        if action not in ACTIONS:
+            raise ValueError(f"action must be one of {ACTIONS}, got {action!r}.")
+        check_count("seed", seed, low=0, high=2**63 - 1)
+        return cls(choose_embedder(embed), choose_method(method), action)
+
+    def embed(self, job: Job) -> Embedding | None:
+        choose_backend(job.search, job.device)  # A missing extra should not wait for the features.
+        return self.embedder.embed(job) if len(job.rows) >= MIN_SAMPLES else None
+
+    def decide(self, job: Job, embedding: Embedding | None, review: Review) -> Findings:
+        check_are_classes(job.samples.labels())
+        findings = decide(job, embedding, self.method, self.action, review)
+        findings.notes[:0] = dict.fromkeys(job.notes)
+        return findings
+
+    def overrule(self, earlier: Findings, job: Job, review: Review) -> Findings:
+        """Earlier findings under a new review, for when there are no features to start from."""
+        findings = copy.deepcopy(earlier)
+        obey(findings, *review.resolve(findings.labels, job.rows))
+        return findings
+
+
+def announce(findings: Findings, seconds: float, notes: list[str], prefix: str = "") -> None:
+    """Warn of the notes, and log the pass in one line."""
+    warn(notes)
+    if is_main_process():
+        logger.info(
+            "%sflagged %d of %d, relabeled %d, masked %d, %.1f s",
+            prefix,
+            findings.flagged.sum(),
+            findings.judged.sum(),
+            findings.relabeled.sum(),
+            (~findings.keep).sum(),
+            seconds,
+        )
+
+
+def warn(notes: list[str]) -> None:
+    for note in notes if is_main_process() else ():
+        warnings.warn(f"noisyfilter: {note}", stacklevel=4)
+
+
+def detect(
+    x: Any,
+    labels: Any,
+    *,
+    embed: Any = "auto",
+    method: str | Method = "auto",
+    action: str = "auto",
+    seed: int = 0,
+    review: str | os.PathLike[str] | None = None,
+    search: str = "auto",
+    device: str | torch.device | None = None,
+) -> Result:
+    """Find the wrong labels in an array.
+
+    Args:
+        x: An array, tensor, data frame or SciPy sparse matrix with one row or image a sample.
+        labels: One class a sample, or one-hot rows. None, NaN and -100 mean unlabeled.
+        embed: ``"auto"``, an embedder such as :class:`PCA`, a function from a batch to
+            features, or None to use ``x`` as it is.
+        method: ``"auto"``, ``"krng"``, ``"srng"``, ``"dbscan"``, or a method object.
+        action: ``"auto"`` relabels when sure and masks otherwise. ``"mask"`` never relabels.
+            ``"report"`` changes nothing.
+        seed: The same seed gives the same result.
+        review: A file of verdicts from the report page. They are never overridden.
+        search: ``"auto"``, ``"faiss-cpu"``, ``"faiss-gpu"`` or ``"torch"``.
+        device: Where to compute. By default, CUDA where there is one.
+    """
+    started = perf_counter()
+    pipeline = Pipeline.of(embed, method, action, seed)
+    samples = ArraySamples(x, labels)
+    check_are_classes(samples.labels())
+    verdicts = Review() if review is None else Review.load(review)
+    device = default_device(x) if device is None else torch.device(device)
+    job = Job(samples, np.arange(len(samples)), device, seed, search, None, autocast_dtype(device))
+    verdicts.resolve(samples.labels(), job.rows)  # A wrong file should fail before the long work.
+    with isolated(seed, device):
+        findings = pipeline.decide(job, pipeline.embed(job), verdicts)
+    announce(findings, perf_counter() - started, findings.notes)
+    return Result(findings, SamplePreviews(samples))

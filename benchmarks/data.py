@@ -1,0 +1,49 @@
+"""Benchmark data and the noise recipes. docs/benchmarks.md describes the folder."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from torchvision import datasets
+
+TORCHVISION = {"mnist": datasets.MNIST, "fashion": datasets.FashionMNIST}
+HUMAN_LABELS = ("aggre", "rand1", "worst")
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
+    return parser
+
+
+def load(root: Path, name: str, train: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """Raw inputs and true labels."""
+    if name in TORCHVISION:
+        images = TORCHVISION[name](root, train=train)
+        return images.data.numpy(), images.targets.numpy()
+    arrays = np.load(root / f"{name}.npz")
+    suffix = "" if train else "_test"
+    return arrays["x" + suffix], arrays["y" + suffix]
+
+
+def corrupt(truth: np.ndarray, kind: str, share: float, seed: int = 0) -> np.ndarray:
+    """Give a share of the rows another class: any (``sym``) or the next one (``pair``)."""
+    rng = np.random.default_rng(seed)
+    classes, codes = np.unique(truth, return_inverse=True)
+    rows = rng.choice(len(truth), round(share * len(truth)), replace=False)
+    shift = rng.integers(1, len(classes), len(rows)) if kind == "sym" else 1
+    codes[rows] = (codes[rows] + shift) % len(classes)
+    return classes[codes]
+
+
+def given_labels(root: Path, name: str, truth: np.ndarray, noise: str, seed: int = 0) -> np.ndarray:
+    """Labels under ``clean``, ``sym15``, ``pair30`` and the like, or a CIFAR-10N label set."""
+    if noise == "clean":
+        return truth
+    if noise in HUMAN_LABELS:
+        return np.load(root / f"{name}.npz")[noise][: len(truth)]
+    return corrupt(truth, noise[:-2], int(noise[-2:]) / 100, seed)
+
+
+def f1(flagged: np.ndarray, wrong: np.ndarray) -> float:
+    return float(2 * (flagged & wrong).sum() / max(flagged.sum() + wrong.sum(), 1))

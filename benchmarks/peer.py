@@ -1,0 +1,44 @@
+"""cleanlab, set up as well as a careful user would."""
+
+import contextlib
+import io
+import warnings
+
+import numpy as np
+from cleanlab import Datalab
+from cleanlab.filter import find_label_issues
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import StandardScaler, normalize
+
+
+def hand_scaled(x: np.ndarray) -> np.ndarray:
+    """Standardise a table; give pixels, counts and embeddings unit length, then 128 components."""
+    x = x.reshape(len(x), -1).astype(np.float32)
+    if x.shape[1] <= 128:
+        return StandardScaler().fit_transform(x)
+    reduced = PCA(128, random_state=0).fit_transform(normalize(x))
+    return reduced / reduced[:, 0].std()
+
+
+def setups(features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """Flags from a 10-neighbour vote, five-fold logistic regression, and their mean."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    neighbours = NearestNeighbors(n_neighbors=10).fit(features).kneighbors(return_distance=False)
+    vote = np.eye(len(classes))[codes[neighbours]].mean(axis=1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model = LogisticRegression(max_iter=200)
+        linear = cross_val_predict(model, features, codes, cv=5, method="predict_proba")
+        probabilities = {"vote": vote, "linear": linear, "mean": (vote + linear) / 2}
+        return {name: find_label_issues(codes, p, n_jobs=1) for name, p in probabilities.items()}
+
+
+def datalab(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Flags from Datalab's label check."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        lab = Datalab({"label": labels}, label_name="label")
+        lab.find_issues(features=features, issue_types={"label": {}})
+    return lab.get_issues("label")["is_label_issue"].to_numpy()

@@ -1,12 +1,12 @@
 """Benchmark data and the noise recipes. docs/benchmarks.md describes the folder."""
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from torchvision import datasets
 
-TORCHVISION = {"mnist": datasets.MNIST, "fashion": datasets.FashionMNIST}
+TORCHVISION = {"mnist": "MNIST", "fashion": "FashionMNIST"}
 HUMAN_LABELS = ("aggre", "rand1", "worst")
 
 
@@ -19,11 +19,26 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 def load(root: Path, name: str, train: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """Raw inputs and true labels."""
     if name in TORCHVISION:
-        images = TORCHVISION[name](root, train=train)
+        from torchvision import (
+            datasets,
+        )  # Here, to keep it out of the memory figures of other data.
+
+        images = getattr(datasets, TORCHVISION[name])(root, train=train, download=True)
         return images.data.numpy(), images.targets.numpy()
     arrays = np.load(root / f"{name}.npz")
     suffix = "" if train else "_test"
     return arrays["x" + suffix], arrays["y" + suffix]
+
+
+def clusters(rows: int, width: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian classes of unit spread, whose centres lie about eight apart."""
+    rng = np.random.default_rng(0)
+    truth = rng.integers(classes, size=rows)
+    centres = rng.standard_normal((classes, width), np.float32) * np.float32(8 / (2 * width) ** 0.5)
+    x = rng.standard_normal((rows, width), np.float32)
+    for start in range(0, rows, 65_536):
+        x[start : start + 65_536] += centres[truth[start : start + 65_536]]
+    return x, truth
 
 
 def corrupt(truth: np.ndarray, kind: str, share: float, seed: int = 0) -> np.ndarray:
@@ -47,3 +62,17 @@ def given_labels(root: Path, name: str, truth: np.ndarray, noise: str, seed: int
 
 def f1(flagged: np.ndarray, wrong: np.ndarray) -> float:
     return float(2 * (flagged & wrong).sum() / max(flagged.sum() + wrong.sum(), 1))
+
+
+def table(head: list[str], rows: Iterable[Iterable[object]]) -> None:
+    """Print Markdown, each row as soon as it is ready."""
+    print(f"| {' | '.join(head)} |\n{'|---' * len(head)}|")
+    for row in rows:
+        cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def calibration_error(score: np.ndarray, wrong: np.ndarray) -> float:
+    """Expected calibration error over ten bins of equal width."""
+    bins = np.minimum(score * 10, 9).astype(int)
+    return float(np.abs(np.bincount(bins, score - wrong)).sum() / len(score))

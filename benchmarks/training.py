@@ -22,12 +22,13 @@ class Case(NamedTuple):
     noise: str
     epochs: int
     cleaners: tuple[str, ...]
+    seeds: int = 1
 
 
 CASES = {
-    "fashion-sym40": Case("fashion", "sym40", 15, ("cleanlab", "filter")),
-    "fashion-pair30": Case("fashion", "pair30", 15, ("cleanlab", "filter")),
-    "fashion-clean": Case("fashion", "clean", 15, ("cleanlab", "filter")),
+    "fashion-sym40": Case("fashion", "sym40", 15, ("cleanlab", "filter"), seeds=3),
+    "fashion-pair30": Case("fashion", "pair30", 15, ("cleanlab", "filter"), seeds=3),
+    "fashion-clean": Case("fashion", "clean", 15, ("cleanlab", "filter"), seeds=3),
     "fashion-sym40-long": Case("fashion", "sym40", 60, ("filter",)),
     "fashion-pair30-long": Case("fashion", "pair30", 60, ("filter",)),
     "cifar-worst": Case("cifar10", "worst", 20, ("filter", "pretrained")),
@@ -68,7 +69,7 @@ def train(root: Path, case: Case, cleaner: str, seed: int, bfloat16: bool) -> di
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, help="default: 3 for the short Fashion runs, else 1")
     parser.add_argument("--bfloat16", action="store_true", help="train under CPU autocast")
     parser.add_argument("--log", type=Path, help="keep finished runs here, and skip them next time")
     options = parser.parse_args()
@@ -79,7 +80,8 @@ def main() -> None:
 
     def mean_accuracy(case: Case, cleaner: str) -> float:
         keys = [
-            f"{case.data} {case.noise} {case.epochs} {cleaner} {s}" for s in range(options.seeds)
+            f"{case.data} {case.noise} {case.epochs} {cleaner} {s}"
+            for s in range(options.seeds or case.seeds)
         ]
         for seed, key in enumerate(keys):
             if key not in runs:

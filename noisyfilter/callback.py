@@ -1,6 +1,5 @@
 """The callback that filters a training loader before each epoch."""
 
-import hashlib
 import operator
 import os
 from collections.abc import Iterator, Mapping
@@ -13,6 +12,7 @@ import numpy as np
 import torch
 
 from noisyfilter import checkpoint
+from noisyfilter.checkpoint import State, digest
 from noisyfilter.checks import check_count
 from noisyfilter.decisions import MIN_SAMPLES
 from noisyfilter.devices import default_device
@@ -77,7 +77,8 @@ class NoiseFilter:
         self._samples = DatasetSamples(source, label, loader, view=view, seed=seed)
         self._job = Job(self._samples, rows, torch.device("cpu"), seed, search, model)
         self._every, self._review, self._device = every, review, device
-        self._state = checkpoint.State()
+        self._state = State()
+        self._result: Result | None = None
         self._is_set_up = False
 
     @property
@@ -85,7 +86,9 @@ class NoiseFilter:
         """The latest decisions. Row i is about sample i of the FilteredDataset."""
         if self._state.findings is None:
             raise RuntimeError("There is no result yet: call step(epoch) first.")
-        return Result(self._state.findings, SamplePreviews(self._samples), self.history)
+        if self._result is None:
+            self._result = Result(self._state.findings, SamplePreviews(self._samples), self.history)
+        return self._result
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -139,41 +142,38 @@ class NoiseFilter:
                 self._is_set_up = True
             yield
 
-    def _detect(
-        self, state: checkpoint.State, epoch: int
-    ) -> tuple[checkpoint.State, Findings | None]:
+    def _detect(self, state: State, epoch: int) -> tuple[State, Findings | None]:
         """The state after this epoch's pass, and its findings if there was one."""
-        job, earlier = self._job, state.findings
+        job, pipeline, earlier = self._job, self._pipeline, state.findings
         review = self._samples.team.lead(self._read_review)
-        reviewed = hashlib.sha256(repr(review.rulings).encode()).hexdigest()
+        reviewed, settings = digest(repr(review.rulings).encode()), digest(pipeline.description)
+        same_terms = (reviewed, settings) == (state.review, state.settings)
         due = is_due(epoch, state.first_epoch, state.last_due, self._every)
-        if not due and state.seen.startswith(reviewed):
+        if same_terms and not due:
             return state, None
-        state = replace(state, last_due=epoch if due else state.last_due)
-        if self._pipeline.action == "report":
+        if settings != state.settings:  # A resumed run may have been given another embedder.
+            job.learnt.clear()
+        last_due = epoch if due else state.last_due
+        state = replace(state, last_due=last_due, review=reviewed, settings=settings)
+        job.epoch = epoch
+        if pipeline.action == "report":
             job.trained_on_errors = state.sure_errors
         try:
-            glance = self._pipeline.embedder.glance(job) if len(job.rows) >= MIN_SAMPLES else None
-            features = b"" if glance is None else glance.numpy().tobytes()
-            seen = f"{reviewed} {self._pipeline.action} {hashlib.sha256(features).hexdigest()}"
-            if seen == state.seen:
+            glance = pipeline.embedder.glance(job) if len(job.rows) >= MIN_SAMPLES else None
+            features = digest(b"" if glance is None else glance.numpy().tobytes())
+            if same_terms and features == state.features:
                 return state, earlier if self._every else None
-            embedding = job.cache.get("fixed") if glance is None else None
-            embedding = embedding or self._pipeline.embed(job)
+            embedding = (job.cache.get("fixed") if glance is None else None) or pipeline.embed(job)
             job.cache["fixed"] = embedding if glance is None else None
         except (NonFiniteError, UnusableFeaturesError) as error:
             if earlier is None:
                 raise
             job.notes.append(f"{str(error).rstrip('.')}. The earlier decisions stand.")
-            if state.seen.startswith(reviewed):
-                return state, None
-            seen = " ".join([reviewed, *state.seen.split(" ")[1:]])
-            return replace(state, seen=seen), self._pipeline.overrule(earlier, job, review)
-        findings = self._pipeline.decide(job, embedding, review)
+            return state, None if same_terms else pipeline.overrule(earlier, job, review)
+        findings = pipeline.decide(job, embedding, review)
         sure = np.flatnonzero(findings.flagged & (findings.wrongness > SURELY_WRONG))
-        return replace(
-            state, seen=seen, sure_errors=max(sure, state.sure_errors, key=len)
-        ), findings
+        sure_errors = max(sure, state.sure_errors, key=len)
+        return replace(state, features=features, sure_errors=sure_errors), findings
 
     def _read_review(self) -> Review:
         if self._review is None:
@@ -183,11 +183,13 @@ class NoiseFilter:
             return Review()
         return Review.load(self._review)
 
-    def _commit(self, state: checkpoint.State) -> None:
+    def _commit(self, state: State) -> None:
         rows = sources = lenders = self._job.rows
         findings = state.findings
         if findings is not None and self._pipeline.action != "report":
             sources = refill(findings, rows, self._job.seed, state.epoch or 0)
             lenders = findings.labels.rows_with(findings.assigned)[rows]
         self._dataset._serve(rows, sources, lenders)
+        if state.history is not self._state.history:
+            self._result = None
         self._state = state

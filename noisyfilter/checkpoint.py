@@ -28,7 +28,7 @@ class State:
     Attributes:
         epoch: The last epoch that ``step`` finished.
         first_epoch, last_due: Where the schedule began, and when a pass was last due.
-        seen: A digest of the features and the review that the findings came from.
+        settings, review, features: Digests of what the findings came from.
         sure_errors: The largest set of rows that any pass found surely wrong.
         told: The warnings that have been given.
     """
@@ -38,16 +38,22 @@ class State:
     epoch: int | None = None
     first_epoch: int | None = None
     last_due: int | None = None
-    seen: str = ""
+    settings: str = ""
+    review: str = ""
+    features: str = ""
     sure_errors: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     told: list[str] = field(default_factory=list)
 
 
-_PLAIN = ("epoch", "first_epoch", "last_due", "seen")
+_PLAIN = ("epoch", "first_epoch", "last_due", "settings", "review", "features")
 
 
-def _digest(rows: np.ndarray) -> str:
-    return hashlib.sha256(rows.astype("<i8").tobytes()).hexdigest()
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _rows_digest(rows: np.ndarray) -> str:
+    return digest(rows.astype("<i8").tobytes())
 
 
 def pack(state: State, learnt: dict[str, torch.Tensor], rows: np.ndarray) -> dict[str, Any]:
@@ -57,7 +63,7 @@ def pack(state: State, learnt: dict[str, torch.Tensor], rows: np.ndarray) -> dic
     return {
         "format": FORMAT,
         "version": VERSION,
-        "rows": _digest(rows),
+        "rows": _rows_digest(rows),
         "findings": torch.from_numpy(np.frombuffer(archive.getbuffer(), np.uint8).copy()),
         "history": [dict(row) for row in state.history],
         "sure_errors": torch.from_numpy(state.sure_errors.copy()),
@@ -86,11 +92,13 @@ def unpack(packed: Mapping[str, Any]) -> tuple[State, dict[str, torch.Tensor], s
         raise ValueError(f"This state is incomplete: it has no entry {error}.") from None
 
 
-def check_same_data(findings: Findings, digest: str, samples: Samples, rows: np.ndarray) -> None:
+def check_same_data(
+    findings: Findings, saved_rows: str, samples: Samples, rows: np.ndarray
+) -> None:
     saved = findings.labels
     if len(saved) != len(samples):
         cause = f"it has {len(saved)} samples, and this one has {len(samples)}"
-    elif digest != _digest(rows):
+    elif saved_rows != _rows_digest(rows):
         cause = "its loader drew other rows. Seed the split, so that it is the same on every run"
     elif saved.names != samples.labels().names or (saved.codes != samples.labels().codes).any():
         cause = "its labels, or their order, differ from this one's"

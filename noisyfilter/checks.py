@@ -2,6 +2,8 @@
 
 from numbers import Integral, Real
 
+MAX_SAMPLES, MAX_CLASSES = 20_000_000, 100_000
+
 
 def check_count(name: str, value: object, low: int = 1, high: int | None = None) -> None:
     whole = isinstance(value, Integral) and not isinstance(value, bool)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, IterableDataset
 
+from noisyfilter.checks import MAX_SAMPLES, check_count
 from noisyfilter.isolation import own_randomness
 from noisyfilter.items import LabelKey, fetch, label_of, with_label
 
@@ -38,6 +39,7 @@ class FilteredDataset(Dataset[Any]):
             )
         if isinstance(dataset, FilteredDataset):
             raise TypeError("This dataset is a FilteredDataset already; wrap it only once.")
+        check_count("The number of samples", len(dataset), 0, MAX_SAMPLES)
         self.dataset = dataset
         self._label_key = label
         # Row 0: the sample that each slot serves. Row 1: the sample whose label each sample
@@ -70,6 +72,14 @@ class FilteredDataset(Dataset[Any]):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(self.dataset, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # `wrapped.transform = ...` would otherwise succeed, and change nothing.
+        is_theirs = name != "dataset" and not name.startswith("_") and hasattr(self.dataset, name)
+        if is_theirs:
+            setattr(self.dataset, name, value)
+        else:
+            super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_sources": None, "_lenders": None, "_borrowed": None}
 
@@ -80,7 +90,7 @@ class FilteredDataset(Dataset[Any]):
     def _attach(self) -> None:
         # Only writes to shared memory reach persistent workers. A memoryview reads plain ints
         # from it far faster than indexing the tensor does.
-        self._plan.share_memory_()  # type: ignore[no-untyped-call]
+        self._plan.share_memory_()
         self._sources, self._lenders = (row.data for row in self._plan.numpy())
         self._borrowed: dict[int, Any] = {}
 

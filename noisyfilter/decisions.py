@@ -1,5 +1,6 @@
 """From features and labels to findings: what the method sees, and what is done with its verdict."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -30,7 +31,7 @@ def decide(
 ) -> Findings:
     labels = job.samples.labels()
     findings = Findings.untouched(labels)
-    findings.about = {"method": repr(method), "action": action, "embedding": "", "search": ""}
+    findings.about = {"method": described(method), "action": action, "embedding": "", "search": ""}
     reviewed, rulings = review.resolve(labels, job.rows)
     codes = labels.codes.copy()
     codes[reviewed] = rulings
@@ -48,6 +49,11 @@ def decide(
     _spare_classes(findings, job.rows)
     obey(findings, reviewed, rulings)
     return findings
+
+
+def described(stage: object) -> str:
+    """A repr without memory addresses."""
+    return re.sub(r" at 0x\w+", "", repr(stage))
 
 
 def _judgeable(codes: np.ndarray, labels: Labels, notes: list[str]) -> np.ndarray:
@@ -107,7 +113,7 @@ def _judge(
     findings.about["recall"] = "" if space.recall is None else f"{space.recall:.2f}"
     look = partial(survey, space, labels, rows, arrangement, len(findings.labels))
     findings.survey = look if space.found is None and device.type == "cpu" else look()
-    return sure  # type: ignore[no-any-return]
+    return sure
 
 
 def _columns(verdict: Verdict, labels: np.ndarray) -> list[np.ndarray]:

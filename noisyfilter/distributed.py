@@ -52,8 +52,8 @@ class Team:
 
         The value is pickled on its way, so any tensors in it belong on the CPU.
         """
-        value: Any = self.exchange(compute() if self.rank == 0 else None)[0]
-        return value  # type: ignore[no-any-return]
+        values: list[Any] = self.exchange(compute() if self.rank == 0 else None)
+        return values[0]
 
     def gather(self, part: torch.Tensor | None, device: torch.device) -> torch.Tensor:
         """Every rank's rows, joined in rank order. A rank that had no work passes None."""

@@ -39,6 +39,15 @@ def isolated(seed: int, device: torch.device) -> Iterator[None]:
         stack.enter_context(own_randomness(seed, device))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.no_grad())
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
+        if device.type == "cuda" and torch.are_deterministic_algorithms_enabled():
+            # Weighted counts have no deterministic CUDA kernel, and would raise.
+            lenient = torch.is_deterministic_algorithms_warn_only_enabled()
+            stack.callback(torch.use_deterministic_algorithms, True, warn_only=lenient)
+            torch.use_deterministic_algorithms(True, warn_only=True)
         for kind in {"cpu", device.type}:
             stack.enter_context(torch.autocast(kind, enabled=False))
         yield

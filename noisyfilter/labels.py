@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from noisyfilter.checks import MAX_CLASSES, check_count
+
 UNLABELED = -1
 IGNORE_INDEX = -100
 ONE_CLASS_EACH = "noisyfilter needs one class a sample"
@@ -156,3 +158,4 @@ def check_are_classes(labels: Labels) -> None:
             f"{labeled} samples have {len(labels.classes)} different labels, like regression "
             "targets or ids; noisyfilter needs classes with several samples each."
         )
+    check_count("The number of classes", len(labels.classes), 0, MAX_CLASSES)

@@ -12,7 +12,7 @@ import torch
 
 from noisyfilter.checks import check_count
 from noisyfilter.console import is_main_process, logger
-from noisyfilter.decisions import MIN_SAMPLES, decide, obey
+from noisyfilter.decisions import MIN_SAMPLES, decide, described, obey
 from noisyfilter.devices import default_device
 from noisyfilter.embed import Embedder, Embedding, Job, choose_embedder
 from noisyfilter.findings import Findings
@@ -40,6 +40,11 @@ class Pipeline:
             raise ValueError(f"action must be one of {ACTIONS}, got {action!r}.")
         check_count("seed", seed, low=0, high=2**63 - 1)
         return cls(choose_embedder(embed), choose_method(method), action)
+
+    @property
+    def description(self) -> bytes:
+        """The same in every run with these settings."""
+        return described(self).encode()
 
     def embed(self, job: Job) -> Embedding | None:
         choose_backend(job.search, job.device)  # A missing extra should not wait for the features.

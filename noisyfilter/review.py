@@ -43,7 +43,7 @@ class Review:
             raise ValueError(f"{path} has a missing or wrong entry: {error}") from None
 
     def resolve(self, labels: Labels, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The reviewed rows ``among`` these, and the class of each, ``UNLABELED`` for a dropped one."""
+        """The reviewed rows ``among`` these, and each one's class, or ``UNLABELED`` to drop it."""
         if self.samples not in (None, len(labels)):
             raise ValueError(
                 f"{self.source} reviews another dataset: it has {self.samples} samples, and this "

@@ -303,3 +303,50 @@ def test_a_long_run_grows_in_neither_memory_nor_file_descriptors():
     train(model, loader, range(40, 200), cleaner)
     assert usage()[0] < memory + (30 << 20)
     assert usage()[1] <= descriptors
+
+
+def test_a_resume_with_other_settings_decides_afresh():
+    data = blobs()
+    first = nf.NoiseFilter(data.loader(), embed=nf.PCA(components=1))
+    first.step(0)
+    second = nf.NoiseFilter(data.loader(), embed=nf.PCA(components=3), action="mask")
+    second.load_state_dict(first.state_dict())
+    second.step(1)
+    assert second.result.embedding == "3 principal components"
+    np.testing.assert_array_equal(second.result.keep, ~data.wrong)
+
+
+def test_the_callers_default_dtype_is_no_obstacle_and_is_kept():
+    data = blobs()
+    torch.set_default_dtype(torch.float64)
+    try:
+        cleaner = nf.NoiseFilter(data.loader(), mlp())
+        cleaner.step(0)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_array_equal(cleaner.result.flagged, data.wrong)
+
+
+def test_setting_an_attribute_reaches_the_wrapped_dataset():
+    wrapped = nf.FilteredDataset(Jittered(blobs()))
+    wrapped.scale = 0
+    torch.testing.assert_close(wrapped[0][0], wrapped.items[0][0])
+
+
+def test_report_keeps_its_findings_while_the_model_memorises_the_labels():
+    data = blobs(0.3)
+    # Only the model can read these inputs, so there is no other view to fall back on.
+    items = [([row] * (1 + row % 2), label) for row, label in enumerate(data.given)]
+    table = nn.Embedding.from_pretrained(torch.tensor(data.x))
+
+    def collate(batch):
+        return default_collate([(rows[0], label) for rows, label in batch])
+
+    loader = DataLoader(nf.FilteredDataset(items), 50, collate_fn=collate)
+    cleaner = nf.NoiseFilter(loader, nn.Sequential(table, nn.Linear(8, 3)), action="report")
+    cleaner.step(0)
+    table.weight.copy_(torch.tensor(data.x) + 30 * torch.eye(8)[5 + data.given])
+    with pytest.warns(UserWarning, match="memorised.*earlier decisions stand"):
+        cleaner.step(1)
+    np.testing.assert_array_equal(cleaner.result.flagged, data.wrong)

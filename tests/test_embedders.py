@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,9 @@ from scipy.spatial.distance import pdist
 from sklearn import decomposition
 from torch import nn
 from torch.utils.data import DataLoader
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
 
 import noisyfilter as nf
 from helpers import assert_same, blobs, digits, f1, mlp
@@ -89,7 +93,7 @@ def test_the_autoencoder_learns_and_is_trained_once(device, monkeypatch):
     assert data.wrong[first.result.keep].mean() < data.wrong.mean()
     monkeypatch.setattr(autoencoder, "train", None)
     first.step(1)
-    second.load_state_dict({**first.state_dict(), "seen": ""})
+    second.load_state_dict({**first.state_dict(), "features": ""})
     second.step(2)
     assert_same(first.result, second.result)
 
@@ -252,3 +256,34 @@ def test_a_backbone_from_the_hub_finds_errors_and_runs_once(monkeypatch):
     cleaner.step(1)
     with pytest.raises(ImportError, match=r"noisyfilter\[pretrained\]"):
         nf.detect(data.x, data.given, embed=nf.Pretrained("timm/resnet18.a1_in1k"))
+
+
+def test_an_image_folder_with_random_crops_of_either_api(tmp_path):
+    data = shapes(size=(90, 120), count=150)
+    for row, (image, label) in enumerate(zip(data.x, data.given, strict=True)):
+        (tmp_path / "abc"[label]).mkdir(exist_ok=True)
+        Image.fromarray(image).save(tmp_path / "abc"[label] / f"{row}.png")
+    old = transforms.Compose([transforms.RandomCrop(85), transforms.ToTensor()])
+    new = v2.Compose([v2.ToImage(), v2.RandomCrop(85), v2.ToDtype(torch.float32, scale=True)])
+    model = nn.Sequential(nn.Conv2d(3, 4, 9, 9), nn.Flatten(), nn.Linear(324, 3))
+    for transform in (old, new):
+        dataset = nf.FilteredDataset(ImageFolder(tmp_path, transform))
+        cleaner = nf.NoiseFilter(DataLoader(dataset, 50), model)
+        cleaner.step(0)
+        table = cleaner.result.to_pandas()
+        rows = [int(Path(path).stem) for path in table["path"]]
+        assert table["suggested_name"].tolist() == [dataset.classes[c] for c in data.truth[rows]]
+
+    Path(table["path"][7]).write_bytes(b"broken")
+    with pytest.raises(RuntimeError, match=f"sample 7 .*{rows[7]}.png"):
+        nf.NoiseFilter(DataLoader(dataset, 50)).step(0)
+
+
+def test_a_pretrained_text_model_reads_raw_text():
+    data = blobs(sizes=(40, 40, 40))
+    topics = ["football match tonight", "interest rates and banks", "a recipe for soup"]
+    texts = [f"Note {row}: {topics[c]}" for row, c in enumerate(data.truth)]
+    result = nf.detect(
+        texts, data.given, embed=nf.Pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    )
+    np.testing.assert_array_equal(result.flagged, data.wrong)

@@ -239,7 +239,7 @@ def test_accelerate_prepares_and_checkpoints(tmp_path):
 
 
 def test_fabric():
-    fabric = pl.Fabric("cpu", precision="bf16-mixed")
+    fabric = pl.Fabric(accelerator="cpu", precision="bf16-mixed")
     loader, model = fabric.setup_dataloaders(DATA.loader(shuffle=True)), fabric.setup(network())
     cleaner = nf.NoiseFilter(loader, model, embed=nf.ModelFeatures("1"))
     cleaner.step(0)

@@ -348,3 +348,15 @@ def test_the_users_data_is_never_written_and_a_masked_sample_never_served(method
     for actual in (data, loader.dataset.dataset.tensors):
         np.testing.assert_array_equal(actual[0], hard_blobs(seed).x)
         np.testing.assert_array_equal(actual[1], hard_blobs(seed).given)
+
+
+def test_very_wide_rows_are_folded_and_limits_are_refused_at_once():
+    data = blobs(sizes=(30, 30, 30))
+    wide = np.repeat(data.x, 5000, axis=1)
+    np.testing.assert_array_equal(nf.detect(wide, data.given).flagged, data.wrong)
+    with pytest.raises(ValueError, match="up to 16384 values"):
+        nf.detect(wide, data.given, embed=None)
+    with pytest.raises(ValueError, match="number of samples.*20000000"):
+        nf.FilteredDataset(range(10**9))
+    with pytest.raises(ValueError, match="number of classes.*100000"):
+        nf.detect(np.zeros((400_004, 1)), np.arange(400_004) // 4)

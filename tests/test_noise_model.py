@@ -14,8 +14,8 @@ def test_the_probe_equals_refitting_without_each_sample(monkeypatch):
     monkeypatch.setattr(probe, "PENALTIES", torch.tensor([1e-3], dtype=torch.float64))
     data = blobs(0.2, (30, 30, 30), gap=3)
     features, labels = torch.tensor(data.x), torch.tensor(data.given)
-    fitted = probe.Probe(features, 0, landmarks=20)
-    scores = torch.cat([part for _, part in fitted.held_out(labels, 3)]).numpy()
+    fitted = probe.Probe(features, 3, 0, landmarks=20)
+    scores = torch.cat([part for _, part in fitted.held_out(labels)]).numpy()
     design, targets = fitted._kernel(features).double().numpy(), np.eye(3)[data.given]
     prior = targets.mean(axis=0)
     for row in range(0, 90, 7):

@@ -14,6 +14,10 @@ from noisyfilter.samples.numbers import UnreadableInputError
 
 MEMORISED = "The model has memorised wrong labels, so its features hide them"
 INPUTS, MODEL, BOTH = range(3)
+# The model has seen the labels that it is scored on, and the inputs have not.
+FLATTERY = 1.1
+# Masking by a young model's own features takes away the hard samples that it has yet to learn.
+WARM_UP_EPOCHS = 10
 
 
 class _Inputs:
@@ -65,6 +69,7 @@ class Auto(Embedder):
         if choice != MODEL and inputs is not None:
             parts.append(inputs.features(job))
             names.append(inputs.description)
+        learnt &= job.epoch >= WARM_UP_EPOCHS
         return Embedding(torch.cat(parts, dim=1), " and ".join(names), learnt)
 
     def glance(self, job: Job) -> torch.Tensor | None:
@@ -126,8 +131,9 @@ class Auto(Embedder):
         scores = [job.cache["input score"], panel.score(model)]
         if self.insist:
             return MODEL, scores[MODEL] > scores[INPUTS], False
-        scores.append(panel.score(torch.cat([model, plain], dim=1)))
-        return best_of(scores), scores[MODEL] > scores[INPUTS], False
+        both = panel.score(torch.cat([model, plain], dim=1))
+        choice = best_of([scores[INPUTS], scores[MODEL] / FLATTERY, both])
+        return choice, scores[MODEL] > scores[INPUTS], False
 
 
 def _inputs(job: Job, needed: bool) -> _Inputs | None:

@@ -86,7 +86,7 @@ class Autoencoder(nn.Module):
         self.decoder = nn.Sequential(
             nn.Linear(latent, size), nn.Unflatten(1, (channels, height, width)), *up
         )
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def encode(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         mean, log_variance = self.encoder(images).chunk(2, dim=1)
@@ -112,7 +112,7 @@ def train(
         for rows in torch.randperm(len(images)).split(BATCH_SIZE):
             optimizer.zero_grad()
             with torch.enable_grad():
-                network.loss(pixels(images[rows].to(device))).backward()  # type: ignore[no-untyped-call]
+                network.loss(pixels(images[rows].to(device))).backward()
             optimizer.step()
         yield epoch
 

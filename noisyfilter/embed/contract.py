@@ -30,6 +30,7 @@ class Job:
     search: str = "auto"
     model: torch.nn.Module | None = None
     autocast: torch.dtype | None = None
+    epoch: int = 0
     learnt: dict[str, torch.Tensor] = field(default_factory=dict)
     cache: dict[str, Any] = field(default_factory=dict)
     trained_on_errors: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
@@ -51,7 +52,7 @@ class Job:
 
 
 class Embedding(NamedTuple):
-    """``features`` has a row for each of the job's rows. ``learnt``: they are the model's own."""
+    """One row of ``features`` for each of the job's. ``learnt``: a warmed-up model made them."""
 
     features: torch.Tensor
     description: str

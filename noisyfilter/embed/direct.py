@@ -1,8 +1,10 @@
 """Features that the user supplies: the inputs as they are, or a function's output."""
 
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,19 +14,17 @@ from noisyfilter.embed.contract import Embedder, Embedding, Job
 from noisyfilter.embed.model import call
 from noisyfilter.embed.pca import flat
 from noisyfilter.isolation import evaluating
-from noisyfilter.samples.numbers import as_tensor
+from noisyfilter.samples.numbers import MAX_DENSE_WIDTH, as_tensor
 from noisyfilter.search.space import middle
-
-MAX_WIDTH = 1 << 16
 
 
 @dataclass(frozen=True)
 class AsGiven(Embedder):
     def embed(self, job: Job) -> Embedding:
-        stack = job.stack(MAX_WIDTH)
-        if stack.shape[0] > MAX_WIDTH:
+        stack = job.stack(max_values=sys.maxsize)
+        if prod(stack.shape) > MAX_DENSE_WIDTH:
             raise ValueError(
-                f"embed=None takes up to {MAX_WIDTH} columns, got {stack.shape[0]}. "
+                f"embed=None takes up to {MAX_DENSE_WIDTH} values a sample, got {stack.shape}. "
                 "Leave embed at 'auto', which reduces them."
             )
         sample = flat(job.samples.read(job.rows[job.some(256)], stack)).to_dense()

@@ -7,8 +7,7 @@ import torch
 
 from noisyfilter.checks import check_count, check_number
 from noisyfilter.methods.contract import Verdict
-from noisyfilter.methods.noise_model import weigh
-from noisyfilter.methods.noise_model.evidence import Witnesses
+from noisyfilter.methods.noise_model import Witnesses, weigh
 from noisyfilter.search import Space
 
 # Density separates wrong labels from right ones only roughly, so more than the errors must go.
@@ -28,15 +27,19 @@ class DBSCAN:
         eps: A distance. Or ``"knee"``, the paper's rule: the bend in each class's sorted
             neighbour distances. Or ``"auto"``: set from each class's estimated noise rate.
         min_samples: The samples within eps, itself included, that make a sample a core point.
+        noise_rate: The share of wrong labels, if known, for ``"auto"`` to use in every class.
     """
 
     eps: float | Literal["auto", "knee"] = "auto"
     min_samples: int = 5
+    noise_rate: float | None = None
 
     def __post_init__(self) -> None:
         check_count("min_samples", self.min_samples, high=1024)
         if self.eps not in ("auto", "knee"):
             check_number("eps, if not 'auto' or 'knee',", self.eps)
+        if self.noise_rate is not None:
+            check_number("noise_rate", self.noise_rate, 1, zero=True)
 
     @property
     def counts_copies(self) -> bool:
@@ -44,7 +47,9 @@ class DBSCAN:
         return not isinstance(self.eps, str)
 
     def judge(self, space: Space, labels: torch.Tensor) -> Verdict:
-        rates, note = _noise_rates(space, labels) if self.eps == "auto" else ([], None)
+        rates, note = [self.noise_rate or 0.0] * (int(labels.max()) + 1), None
+        if self.eps == "auto" and self.noise_rate is None:
+            rates, note = _noise_rates(space, labels)
         flagged = torch.zeros_like(labels, dtype=torch.bool)
         score = space.features.new_zeros(len(labels))
         members = labels.argsort(stable=True).split(torch.bincount(labels).tolist())

@@ -2,9 +2,9 @@
 
 import html
 import json
-import os
 from collections.abc import Sequence
 from importlib.resources import files
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -77,14 +77,10 @@ def _samples(findings: Findings, previews: Previews, selection: Selection) -> di
     }
     rows, outcomes = selection.rows(findings)[0], findings.outcomes
     names = previews.names(rows) or [""] * len(rows)
-    # The folders above the data say more about its owner than about a sample.
-    common = os.path.commonprefix(
-        [os.path.dirname(os.path.dirname(name)) + os.sep for name in names]
-    )
-    common = common[: common.rfind(os.sep) + 1]
     for row, name in zip(rows.tolist(), names, strict=True):
         samples[row] |= {
-            "name": name.removeprefix(common),
+            # The folders above these say more about the data's owner than about a sample.
+            "name": "/".join(PurePath(name).parts[-2:]),
             "suggested": int(findings.rival[row]),
             "score": round(float(findings.score[row]), 4),
             "outcome": OUTCOMES[outcomes[row]],

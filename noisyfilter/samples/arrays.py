@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 import torch
 
+from noisyfilter.checks import MAX_SAMPLES, check_count
 from noisyfilter.devices import CPU_TILE_BYTES
 from noisyfilter.labels import Labels
 from noisyfilter.samples.base import NonFiniteError, Prepare, Samples
@@ -19,6 +20,7 @@ class ArraySamples(Samples):
     def __init__(self, x: Any, labels: Any) -> None:
         self._frame = x if hasattr(x, "columns") and hasattr(x, "iloc") else None
         self._x = _as_rows(x if self._frame is None else _encode_frame(x))
+        check_count("The number of samples", len(self), 0, MAX_SAMPLES)
         self._labels = Labels.read(labels)
         if len(self._labels) != len(self):
             raise ValueError(
@@ -42,7 +44,7 @@ class ArraySamples(Samples):
 
     def inputs(self, rows: np.ndarray) -> Sequence[Any]:
         if self._frame is not None:
-            return self._frame.iloc[rows].to_dict("records")  # type: ignore[no-any-return]
+            return self._frame.iloc[rows].to_dict("records")
         return self.examples(rows)
 
     def examples(self, rows: np.ndarray) -> Sequence[Any]:
@@ -52,7 +54,7 @@ class ArraySamples(Samples):
 
     def read(self, rows: np.ndarray, prepare: Prepare) -> torch.Tensor:
         if scipy.sparse.issparse(self._x):
-            return prepare(self._x[rows])  # type: ignore[no-any-return]
+            return prepare(self._x[rows])
         return super().read(rows, prepare)
 
     def names(self, rows: np.ndarray) -> list[str] | None:

@@ -14,6 +14,8 @@ import torch
 # Larger images are shrunk: fine detail adds cost, and little that a distance can use.
 MAX_IMAGE_VALUES = 4096
 TOKEN_BUCKETS = 4096
+# Wider rows are folded: columns a multiple of this apart are summed, which roughly keeps distances.
+MAX_DENSE_WIDTH, MAX_SPARSE_WIDTH = 1 << 14, 1 << 17
 
 
 class UnreadableInputError(TypeError, ValueError):
@@ -32,7 +34,7 @@ def as_tensor(value: Any) -> torch.Tensor:
             "Pass embed= a function from a batch to features."
         )
     dtype = np.dtype(np.int64) if array.dtype.kind == "u" and array.itemsize > 1 else array.dtype
-    return torch.from_numpy(np.require(array, dtype.newbyteorder("="), "CW"))
+    return torch.from_numpy(np.require(array, dtype.newbyteorder("="), ["C", "W"]))
 
 
 def is_pil(value: Any) -> bool:
@@ -46,9 +48,13 @@ def _pil_pixels(image: Any) -> Any:
 
 def main_entry(value: Any) -> Any:
     """What to embed from a dict or tuple of inputs: the tokens, the largest array, or the text."""
-    if isinstance(value, tuple | list) and value and not np.isscalar(value[0]):
-        if not isinstance(value[0], list | tuple):
-            value = dict(enumerate(value))
+    if (
+        isinstance(value, tuple | list)
+        and value
+        and np.ndim(value[0])
+        and hasattr(value[0], "shape")
+    ):
+        value = dict(enumerate(value))
     if not isinstance(value, Mapping):
         return value
     if "input_ids" in value:
@@ -136,6 +142,10 @@ class Stack:
     def is_image(self) -> bool:
         return len(self.shape) == 3
 
+    @property
+    def is_folded(self) -> bool:
+        return not self.is_image and self.shape[0] > MAX_DENSE_WIDTH
+
     def __call__(self, inputs: Any) -> torch.Tensor:
         if scipy.sparse.issparse(inputs):
             return _from_sparse(inputs)
@@ -144,7 +154,8 @@ class Stack:
         if scipy.sparse.issparse(inputs[0]):
             return _from_sparse(scipy.sparse.vstack(inputs))
         tensors = [_numeric(value) for value in inputs]
-        if len({tensor.shape for tensor in tensors}) == 1:
+        # Large images are shrunk one at a time, so that a batch of them is never held as floats.
+        if len({tensor.shape for tensor in tensors}) == 1 and tensors[0].numel() <= 1 << 16:
             return self._fit(torch.stack(tensors))
         return torch.cat([self._fit(tensor[None]) for tensor in tensors])
 
@@ -156,15 +167,19 @@ class Stack:
                 f"The inputs differ in size: {self.shape} and {tuple(batch.shape[1:])}. Pass a "
                 "model, or embed= a function from a collated batch to features."
             )
+        if self.is_folded:
+            padding = -prod(self.shape) % MAX_DENSE_WIDTH
+            padded = torch.nn.functional.pad(batch.reshape(len(batch), -1).float(), (0, padding))
+            return padded.view(len(batch), -1, MAX_DENSE_WIDTH).sum(dim=1)
         return batch.reshape(len(batch), *self.shape)
 
 
 def _from_sparse(matrix: Any) -> torch.Tensor:
     if matrix.shape[1] <= MAX_IMAGE_VALUES:
         return as_tensor(matrix.toarray())
-    entries = matrix.tocoo()
-    indices = torch.from_numpy(np.stack(entries.coords).astype(np.int64))
+    entries, width = matrix.tocoo(), min(matrix.shape[1], MAX_SPARSE_WIDTH)
+    indices = torch.from_numpy(np.stack([entries.row, entries.col % width]).astype(np.int64))
     values = as_tensor(entries.data).float()
     return torch.sparse_coo_tensor(
-        indices, values, entries.shape, check_invariants=False
+        indices, values, (matrix.shape[0], width), check_invariants=False
     ).coalesce()

@@ -92,7 +92,7 @@ class DatasetSamples(Samples):
 
     def inputs(self, rows: np.ndarray) -> Sequence[Any]:
         convert = Prepared(self._label, list)
-        return _Chunks(self._view, self._label, [rows], convert, self._seed)[0][1]  # type: ignore[no-any-return]
+        return _Chunks(self._view, self._label, [rows], convert, self._seed)[0][1]
 
     def names(self, rows: np.ndarray) -> list[str] | None:
         return file_paths(self._dataset, rows.tolist())

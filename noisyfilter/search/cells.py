@@ -15,7 +15,8 @@ TARGET_RECALL = 0.9
 RECALL_QUERIES = 256
 CELL_ROWS = 128
 # Data without structure would need a quadratic search to reach any recall, and gain nothing by it.
-MIN_CANDIDATES, MAX_CANDIDATES = 1024, 16384
+MIN_CANDIDATES, STRICT_CANDIDATES, MAX_CANDIDATES = 1024, 4096, 16384
+AS_NEAR = 1.02
 NEARBY_CELLS = 8
 KMEANS_ROUNDS, KMEANS_ROWS_PER_CELL = 5, 32
 
@@ -44,14 +45,24 @@ def plan_cells(features: torch.Tensor, k: int, backend: Backend, seed: int) -> C
     searched_before = sizes[order].cumsum(1) - sizes[order]
 
     queries = shuffled[-RECALL_QUERIES:]
-    truth = backend.search(features[queries], features, k)[1].cpu()
+    squared, truth = (part.cpu() for part in backend.search(features[queries], features, 4 * k))
     query_cells = cell_of[queries.cpu()]
     position = order[query_cells].argsort(dim=1).gather(1, cell_of[truth])
-    needed = searched_before[query_cells].gather(1, position).flatten().float()
-    budget = min(max(int(needed.quantile(TARGET_RECALL)), MIN_CANDIDATES), MAX_CANDIDATES)
+    needed = searched_before[query_cells].gather(1, position).float()
+    budget = _budget(needed, squared, k)
     reached = searched_before <= max(budget, 4 * k)
     probes = [cells[taken].tolist() for cells, taken in zip(order, reached, strict=True)]
-    return Cells(rows, sizes.tolist(), probes, float((needed <= budget).float().mean()))
+    return Cells(rows, sizes.tolist(), probes, float((needed[:, :k] <= budget).float().mean()))
+
+
+def _budget(needed: torch.Tensor, squared: torch.Tensor, k: int) -> float:
+    """How many rows to search, from how many it takes to reach each of a query's true nearest."""
+    strict = float(needed[:, :k].quantile(TARGET_RECALL))
+    # In many dimensions the k nearest are hard to single out, but then others are about as near.
+    as_near = squared <= squared[:, k - 1, None].clamp(min=0) * AS_NEAR**2
+    cheapest = needed.masked_fill(~as_near, MAX_CANDIDATES).topk(k, largest=False).values
+    lenient = float(cheapest.quantile(TARGET_RECALL))
+    return min(max(MIN_CANDIDATES, min(strict, STRICT_CANDIDATES), lenient), MAX_CANDIDATES)
 
 
 def _kmeans(sample: torch.Tensor, count: int, backend: Backend) -> torch.Tensor:

@@ -32,20 +32,17 @@ class Witnesses:
         self._ids = space.neighbours(NEIGHBOURS).ids
         ranks = torch.arange(self._ids.shape[1], device=space.device, dtype=torch.float32)
         self._weights = torch.stack([(-ranks / width).softmax(0) for width in VOTE_WIDTHS], dim=1)
-        self._probe = Probe(space.features, space.seed, landmarks)
+        self._probe = Probe(space.features, classes, space.seed, landmarks)
 
     def evidence(self, labels: torch.Tensor, candidates: torch.Tensor | None = None) -> Evidence:
         kept = min(self.classes, CANDIDATES)
         chosen = labels.new_empty(len(labels), kept) if candidates is None else candidates
         values = self._weights.new_empty(len(labels), kept, len(VOTE_WIDTHS) + 1)
-        for rows, scores in self._probe.held_out(labels, self.classes):
-            voters, weights = labels[self._ids[rows]], self._vote_weights(rows)
+        for rows, scores in self._probe.held_out(labels):
+            voters, weights = labels[self._ids[rows]], self._weights
             if candidates is None:
-                votes = weights.mean(dim=-1).expand(voters.shape)
+                votes = weights.mean(dim=1).expand(voters.shape)
                 chosen[rows] = scores.scatter_add(1, voters, votes).topk(kept).indices
             values[rows, :, :-1] = (chosen[rows, :, None] == voters[:, None]).float() @ weights
             values[rows, :, -1] = scores.gather(1, chosen[rows])
         return Evidence(chosen, values)
-
-    def _vote_weights(self, rows: slice) -> torch.Tensor:
-        return self._weights

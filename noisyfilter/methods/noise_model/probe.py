@@ -7,7 +7,8 @@ import torch
 from noisyfilter.devices import tiles
 
 MAX_LANDMARKS = 1024
-MAX_FIT_ROWS = 65_536
+FIT_ROWS, FIT_ROWS_PER_CLASS = 65_536, 256
+FEW_CLASSES = 30
 PENALTIES = torch.logspace(-3, 2.5, 12, dtype=torch.float64)
 
 
@@ -17,39 +18,52 @@ class Probe:
     The first labels choose the penalty. Later ones reuse all that does not depend on labels.
     """
 
-    def __init__(self, features: torch.Tensor, seed: int, landmarks: int = MAX_LANDMARKS) -> None:
+    def __init__(
+        self, features: torch.Tensor, classes: int, seed: int, landmarks: int = MAX_LANDMARKS
+    ) -> None:
         shuffled = torch.randperm(len(features), generator=torch.Generator().manual_seed(seed))
-        self._features = features
-        self._fitted = shuffled[:MAX_FIT_ROWS].to(features.device)
+        self._features, self._classes = features, classes
+        self._fitted = shuffled[: max(FIT_ROWS, FIT_ROWS_PER_CLASS * classes)].to(features.device)
         count = min(landmarks, max(len(features) // 2, 256))
         self._kernel = _Kernel(features[self._fitted[:count]])
         self._basis: torch.Tensor | None = None
-        self._leverage = features.new_zeros(len(features), 1)
+        # The share of a sample's prediction that its own label makes up. NaN until it is needed.
+        self._leverage = features.new_zeros(len(features)).index_fill_(0, self._fitted, torch.nan)
 
-    def held_out(self, labels: torch.Tensor, classes: int) -> Iterator[tuple[slice, torch.Tensor]]:
+    def held_out(self, labels: torch.Tensor) -> Iterator[tuple[slice, torch.Tensor]]:
         """Tiles of rows, each with its (rows, classes) scores."""
-        prior = torch.bincount(labels[self._fitted], minlength=classes) / len(self._fitted)
-        sums, gram = self._moments(labels, classes)
+        prior = torch.bincount(labels[self._fitted], minlength=self._classes) / len(self._fitted)
+        sums, gram = self._moments(labels)
         sums -= prior[:, None] * sums.sum(dim=0)
-        unmeasured = torch.zeros_like(labels, dtype=torch.bool)
         if self._basis is None:
             self._basis = _ridge_basis(gram, sums, prior, len(self._fitted))
-            unmeasured[self._fitted] = True
-        weights = self._basis @ (self._basis.T @ sums.T)
+        basis, weights = self._basis, self._basis @ (self._basis.T @ sums.T)
 
-        for rows in tiles(len(labels), 2 * self._kernel.width + 3 * classes, labels.device):
-            values = self._kernel(self._features[rows])
-            new, leverage = unmeasured[rows], self._leverage[rows]
-            projected = (values if new.all() else values[new]) @ self._basis
-            leverage[new, 0] = torch.linalg.vector_norm(projected, dim=1).square()
-            # A fitted sample's label makes up a known share of its own prediction: take it out.
-            scores = (values @ weights).addcmul_(leverage, prior)
-            scores.scatter_add_(1, labels[rows, None], -leverage)
-            yield rows, scores.div_((1 - leverage).clamp(min=0.01)).add_(prior)
+        def scores(rows: slice | torch.Tensor) -> torch.Tensor:
+            values, leverage = self._kernel(self._features[rows]), self._leverage[rows]
+            new = leverage.isnan()
+            projected = (values if new.all() else values[new]) @ basis
+            leverage[new] = torch.linalg.vector_norm(projected, dim=1).square()
+            self._leverage[rows] = leverage
+            own = leverage[:, None]
+            fitted = (values @ weights).addcmul_(own, prior)
+            fitted.scatter_add_(1, labels[rows, None], -own)
+            return fitted.div_((1 - own).clamp(min=0.01))
 
-    def _moments(self, labels: torch.Tensor, classes: int) -> tuple[torch.Tensor, torch.Tensor]:
+        gain = 1.0
+        if self._classes > FEW_CLASSES:
+            # Among many classes, least squares ranks well but stays near zero. Scaled so that its
+            # best guess claims its true hit rate, it can stand beside the votes.
+            some = self._fitted[-self._kernel.width :]  # The first ones are the landmarks.
+            best = scores(some).max(dim=1)
+            hits = (best.indices == labels[some]).float().mean()
+            gain = max(1.0, float(hits / best.values.mean().clamp(min=1e-3)))
+        for rows in tiles(len(labels), 2 * self._kernel.width + 3 * self._classes, labels.device):
+            yield rows, scores(rows).mul_(gain).add_(prior)
+
+    def _moments(self, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         width = self._kernel.width
-        sums, gram = (self._features.new_zeros(size, width) for size in (classes, width))
+        sums, gram = (self._features.new_zeros(size, width) for size in (self._classes, width))
         for tile in tiles(len(self._fitted), 2 * width, labels.device):
             rows = self._fitted[tile]
             values = self._kernel(self._features[rows])

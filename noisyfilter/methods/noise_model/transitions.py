@@ -71,7 +71,7 @@ def estimate_transitions(
 
 
 def _best_strength(counts: torch.Tensor, shares: torch.Tensor, totals: torch.Tensor) -> float:
-    """The weight of a Dirichlet prior with the given shares under which the counts are likeliest."""
+    """The weight of a Dirichlet prior on these shares that makes the counts likeliest."""
     strengths = _STRENGTHS[:, None]
     cells = (counts + strengths * shares).lgamma() - (strengths * shares).lgamma()
     rows = strengths.lgamma() - (totals + strengths).lgamma()

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import normalize, scale
 
 import noisyfilter as nf
 from data import arguments, corrupt, load, table
@@ -97,6 +98,27 @@ def li_wu(root: Path) -> None:
         )
     print("\nMeans over the noise levels: ours / paper")
     table(["", "Mean degree", "Noise found", "Noise corrected", "Clean flagged"], summary)
+    srng_scalings(root)
+
+
+def srng_scalings(root: Path) -> None:
+    """The paper does not say how it scales MNIST, so try the usual ways."""
+    x, truth = (array[:SAMPLES] for array in load(root, "mnist"))
+    x = x.reshape(SAMPLES, -1).astype(float)
+    scalings = {
+        "none": x,
+        "columns": scale(x),
+        "unit rows": normalize(x),
+        "black and white": x > 127,
+    }
+
+    def row(name: str) -> list[object]:
+        noisy = [corrupt(truth, "sym", level, seed) for level in LEVELS for seed in range(SEEDS)]
+        results = (nf.detect(scalings[name], y, embed=nf.PCA(), method="srng") for y in noisy)
+        return [name, *np.nanmean([rates(result, truth) for result in results], axis=0)[[1, 8]]]
+
+    print("\nMNIST, SRNG of degree 58")
+    table(["Scaling", "Noise found", "Noise corrected"], map(row, scalings))
 
 
 def yang_whinston(root: Path) -> None:
@@ -123,17 +145,24 @@ def yang_whinston(root: Path) -> None:
                 psnr = f"{autoencoder.psnr(network, images, pixels):.1f} / {psnrs[column]}"
                 told = filtered(latent, nf.DBSCAN(noise_rate=0.15))
                 second.append(
-                    [name, epoch, psnr, filtered(latent, nf.DBSCAN()), told, purities[column]]
+                    [name, epoch, psnr, filtered(latent, nf.DBSCAN()), told, str(purities[column])]
                 )
 
         flat = x.reshape(len(x), -1).astype(np.float32)
-        chosen = np.random.default_rng(0).choice(len(x), 1000, replace=False)
+        chosen = np.random.default_rng(1).choice(len(x), 1000, replace=False)
         views = (flat, PCA(24, random_state=0).fit(flat[chosen]).transform(flat), latent)
         for title, view, paper in zip(("pixels", "PCA", "CAE"), views, baselines, strict=True):
             predicted = KNeighborsClassifier().fit(view[chosen], given[chosen]).predict(view)
-            first.append([name, f"kNN on {title}", f"{(predicted == truth).mean():.4f}", paper])
-        for method in (nf.DBSCAN("knee"), nf.DBSCAN(), nf.DBSCAN(noise_rate=0.15)):
-            first.append([name, f"CAE, {method}", filtered(latent, method), purities[-1]])
+            first.append(
+                [name, f"kNN on {title}", f"{(predicted == truth).mean():.4f}", str(paper)]
+            )
+        for options in (
+            {"eps": "knee"},
+            {"eps": "auto"},
+            *({"noise_rate": r} for r in (0.15, 0.3, 0.4)),
+        ):
+            purity = filtered(latent, nf.DBSCAN(**options))
+            first.append([name, f"CAE, DBSCAN {options}", purity, str(purities[-1])])
         clean = nf.detect(latent, truth, embed=None, method="dbscan")
         first.append(
             [name, "CAE, DBSCAN() on clean labels: masked", f"{clean.flagged.mean():.4f}", ""]

@@ -14,7 +14,6 @@ import torch
 from noisyfilter import checkpoint
 from noisyfilter.checkpoint import State, digest
 from noisyfilter.checks import check_count
-from noisyfilter.decisions import MIN_SAMPLES
 from noisyfilter.devices import default_device
 from noisyfilter.distributed import Team
 from noisyfilter.embed import Job, UnusableFeaturesError
@@ -27,6 +26,7 @@ from noisyfilter.pipeline import Pipeline, announce, warn
 from noisyfilter.report import SamplePreviews
 from noisyfilter.result import Result
 from noisyfilter.review import Review
+from noisyfilter.safeguards import MIN_SAMPLES
 from noisyfilter.samples import DatasetSamples
 from noisyfilter.samples.base import NonFiniteError
 from noisyfilter.schedule import is_due, refill
@@ -79,7 +79,7 @@ class NoiseFilter:
         self._every, self._review, self._device = every, review, device
         self._state = State()
         self._result: Result | None = None
-        self._is_set_up = False
+        self._world: Team | None = None
 
     @property
     def result(self) -> Result:
@@ -137,9 +137,9 @@ class NoiseFilter:
         job.autocast, job.notes = autocast_dtype(job.device), []
         world = Team.world()
         with isolated(job.seed, job.device), world.together():
-            if not self._is_set_up:
+            if world != self._world:
                 job.rows = self._samples.join(world, job.rows)
-                self._is_set_up = True
+                self._world = world
             yield
 
     def _detect(self, state: State, epoch: int) -> tuple[State, Findings | None]:

@@ -11,17 +11,13 @@ from noisyfilter.copies import arrange
 from noisyfilter.devices import with_room
 from noisyfilter.embed import Embedding, Job
 from noisyfilter.findings import Findings
-from noisyfilter.labels import UNLABELED, Labels
 from noisyfilter.methods import Method, Verdict
-from noisyfilter.review import Review
+from noisyfilter.review import Review, obey
+from noisyfilter.safeguards import conflicts, judgeable, spare_classes
 from noisyfilter.search import Space, choose_backend
 from noisyfilter.search.space import normalise_
 from noisyfilter.survey import survey
 
-# Smaller classes are left alone, and no class is cut below this size.
-MIN_CLASS_SIZE = 4
-MIN_SAMPLES = 10
-CONFLICT_SHARE, CONFLICT_SIZE = 0.4, 10
 # Besides the features, a sample takes about this much on the device during a pass.
 WORKING_BYTES = 2048
 
@@ -37,7 +33,7 @@ def decide(
     codes[reviewed] = rulings
 
     sure = np.zeros(len(labels), bool)
-    places = _judgeable(codes[job.rows], labels, findings.notes)
+    places = judgeable(codes[job.rows], labels, findings.notes)
     if embedding is not None and len(places):
         findings.about["embedding"] = embedding.description
         sure[job.rows[places]] = _judge(findings, job, embedding, method, places, codes)
@@ -46,7 +42,7 @@ def decide(
     relabel = change & sure & (action == "auto")
     findings.assigned[relabel] = findings.rival[relabel]
     findings.keep = ~change | relabel
-    _spare_classes(findings, job.rows)
+    spare_classes(findings, job.rows)
     obey(findings, reviewed, rulings)
     return findings
 
@@ -54,27 +50,6 @@ def decide(
 def described(stage: object) -> str:
     """A repr without memory addresses."""
     return re.sub(r" at 0x\w+", "", repr(stage))
-
-
-def _judgeable(codes: np.ndarray, labels: Labels, notes: list[str]) -> np.ndarray:
-    """Positions of the labelled samples in classes large enough to judge, if there are enough."""
-    sizes = np.bincount(codes[codes != UNLABELED], minlength=len(labels.classes))
-    places = np.flatnonzero(np.append(sizes, 0)[codes] >= MIN_CLASS_SIZE)
-    tiny = np.flatnonzero((sizes > 0) & (sizes < MIN_CLASS_SIZE))
-    if len(places) < MIN_SAMPLES or (sizes >= MIN_CLASS_SIZE).sum() < 2:
-        notes.append(
-            f"Left the labels alone: judging them takes {MIN_SAMPLES} samples, in at least two "
-            f"classes of {MIN_CLASS_SIZE} or more. Got {sizes.sum()} labelled sample(s) in "
-            f"{(sizes > 0).sum()} class(es)."
-        )
-        return places[:0]
-    if len(tiny):
-        names = ", ".join(repr(labels.names[code]) for code in tiny[:10])
-        notes.append(
-            f"Kept {len(tiny)} class(es) with fewer than {MIN_CLASS_SIZE} samples unjudged: "
-            f"{names}{', ...' if len(tiny) > 10 else ''}."
-        )
-    return places
 
 
 def _judge(
@@ -95,7 +70,9 @@ def _judge(
     features = features.index_select(0, arrangement.chosen)
     unit = normalise_(features)
     needed = 2 * features.nbytes + WORKING_BYTES * len(features)
-    device = with_room(job.device, needed)
+    # Devices search differently, so if one rank has no room on its GPU, all use the CPU.
+    kinds = team.exchange(with_room(job.device, needed).type)
+    device = torch.device("cpu") if "cpu" in kinds else job.device
     backend = choose_backend(job.search, device)
     space = Space(features.to(device), backend, job.seed, team, embedding.learnt, unit)
     labels = torch.from_numpy(numbers)[arrangement.chosen].to(device)
@@ -108,7 +85,7 @@ def _judge(
     findings.rival[rows] = classes[rival]
     findings.calibrated = calibrated
     names = [findings.labels.names[code] for code in classes]
-    findings.notes += ([note] if note else []) + _conflicts(numbers, predicted, flagged, names)
+    findings.notes += ([note] if note else []) + conflicts(numbers, predicted, flagged, names)
     findings.about["search"] = backend.name
     findings.about["recall"] = "" if space.recall is None else f"{space.recall:.2f}"
     look = partial(survey, space, labels, rows, arrangement, len(findings.labels))
@@ -133,51 +110,8 @@ def _columns(verdict: Verdict, labels: np.ndarray) -> list[np.ndarray]:
 
     return [
         column("flagged", (), bool),
-        column("score", (), np.float32),
+        np.nan_to_num(column("score", (), np.float32)),
         column("suggested", labels, np.int64),
         column("sure", np.zeros_like(labels), bool),
         column("predicted", labels, np.int64),
     ]
-
-
-def _conflicts(
-    labels: np.ndarray, predicted: np.ndarray, flagged: np.ndarray, names: list[str]
-) -> list[str]:
-    """Name pairs of classes whose unflagged samples largely share one region."""
-    labels, predicted = labels[~flagged], predicted[~flagged]
-    pairs, counts = np.unique(labels * len(names) + predicted, return_counts=True)
-    given, other = np.divmod(pairs, len(names))
-    sizes = np.minimum(np.bincount(labels)[given], np.bincount(predicted)[other])
-    found = (given != other) & (counts > CONFLICT_SHARE * sizes) & (sizes >= CONFLICT_SIZE)
-    ends = np.sort(np.stack([given, other], axis=1), axis=1)[found][np.argsort(-counts[found])]
-    worst = list(dict.fromkeys(map(tuple, ends.tolist())))[:3]
-    listed = ", ".join(f"{names[first]!r} with {names[second]!r}" for first, second in worst)
-    advice = "Many samples that look alike carry both labels. They were kept; check them by eye."
-    return [f"Classes conflict: {listed}. {advice}"] if worst else []
-
-
-def _spare_classes(findings: Findings, rows: np.ndarray) -> None:
-    """Give each class that would all but vanish its least suspect samples back."""
-    rows = rows[findings.judged[rows]]
-    codes = findings.labels.codes
-    changed = (~findings.keep | findings.relabeled)[rows]
-    left = np.bincount(codes[rows[~changed]], minlength=len(findings.labels.classes))
-    for code in np.unique(codes[rows[changed]][left[codes[rows[changed]]] < MIN_CLASS_SIZE]):
-        lost = rows[changed & (codes[rows] == code)]
-        spared = lost[np.argsort(findings.score[lost], kind="stable")][
-            : MIN_CLASS_SIZE - left[code]
-        ]
-        findings.keep[spared], findings.assigned[spared] = True, code
-
-
-def obey(findings: Findings, rows: np.ndarray, rulings: np.ndarray) -> None:
-    """Put a person's rulings above whatever was decided."""
-    given, dropped = findings.labels.codes[rows], rulings == UNLABELED
-    wrong = dropped | (rulings != given)
-    extremes = (1, 0) if findings.calibrated else (findings.score.max(initial=1), 0)
-    findings.reviewed[rows], findings.flagged[rows] = True, wrong
-    findings.judged[rows] = given != UNLABELED
-    findings.score[rows] = np.where(wrong, *extremes)
-    findings.rival[rows] = np.where(dropped, given, rulings)
-    if findings.about["action"] != "report":
-        findings.keep[rows], findings.assigned[rows] = ~dropped, findings.rival[rows]

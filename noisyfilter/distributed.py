@@ -13,6 +13,7 @@ import torch
 import torch.distributed as dist
 
 T = TypeVar("T")
+BUFFER_BYTES = 64 << 20
 
 
 class RankError(RuntimeError):
@@ -52,8 +53,11 @@ class Team:
 
         The value is pickled on its way, so any tensors in it belong on the CPU.
         """
-        values: list[Any] = self.exchange(compute() if self.rank == 0 else None)
-        return values[0]
+        box: list[Any] = [compute() if self.rank == 0 else None]
+        if self.size > 1:
+            self.exchange(None)
+            dist.broadcast_object_list(box, src=0)
+        return box[0]
 
     def gather(self, part: torch.Tensor | None, device: torch.device) -> torch.Tensor:
         """Every rank's rows, joined in rank order. A rank that had no work passes None."""
@@ -63,16 +67,21 @@ class Team:
         layouts = self.exchange(None if part is None else (part.shape, part.dtype))
         shape, dtype = next(layout for layout in layouts if layout)
         counts = [layout[0][0] if layout else 0 for layout in layouts]
+        joined = torch.empty((sum(counts), *shape[1:]), dtype=dtype, device=device)
+        # The rows travel through a small buffer, which under NCCL is on the GPU.
+        step = max(1, min(max(counts), BUFFER_BYTES // (self.size * joined[0].nbytes)))
         wire = "cpu" if "gloo" in dist.get_backend() else "cuda"
-        padded = torch.zeros((self.size, max(counts), *shape[1:]), dtype=dtype, device=wire)
-        if part is not None:
-            padded[self.rank, : len(part)] = part
-        mine = padded[self.rank].clone()
+        mine, *received = torch.zeros((self.size + 1, step, *shape[1:]), dtype=dtype, device=wire)
         self.exchange(None)  # A rank that could not allocate has said so by now.
-        dist.all_gather(list(padded), mine)
-        return torch.cat([rows[:count] for rows, count in zip(padded, counts, strict=True)]).to(
-            device
-        )
+        for start in range(0, max(counts), step):
+            if part is not None:
+                rows = part[start : start + step]
+                mine[: len(rows)] = rows
+            dist.all_gather(received, mine)
+            for theirs, place in zip(received, joined.split(counts), strict=True):
+                rows = place[start : start + step]
+                rows.copy_(theirs[: len(rows)])
+        return joined
 
     @contextmanager
     def together(self) -> Iterator[None]:

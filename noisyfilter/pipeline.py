@@ -12,7 +12,7 @@ import torch
 
 from noisyfilter.checks import check_count
 from noisyfilter.console import is_main_process, logger
-from noisyfilter.decisions import MIN_SAMPLES, decide, described, obey
+from noisyfilter.decisions import decide, described
 from noisyfilter.devices import default_device
 from noisyfilter.embed import Embedder, Embedding, Job, choose_embedder
 from noisyfilter.findings import Findings
@@ -21,7 +21,8 @@ from noisyfilter.labels import check_are_classes
 from noisyfilter.methods import Method, choose_method
 from noisyfilter.report import SamplePreviews
 from noisyfilter.result import Result
-from noisyfilter.review import Review
+from noisyfilter.review import Review, obey
+from noisyfilter.safeguards import MIN_SAMPLES
 from noisyfilter.samples import ArraySamples
 from noisyfilter.search import choose_backend
 

@@ -67,6 +67,19 @@ class Review:
         return rows[wanted], classes[wanted]
 
 
+def obey(findings: Findings, rows: np.ndarray, rulings: np.ndarray) -> None:
+    """Put a person's rulings above whatever was decided."""
+    given, dropped = findings.labels.codes[rows], rulings == UNLABELED
+    wrong = dropped | (rulings != given)
+    extremes = (1, 0) if findings.calibrated else (findings.score.max(initial=1), 0)
+    findings.reviewed[rows], findings.flagged[rows] = True, wrong
+    findings.judged[rows] = given != UNLABELED
+    findings.score[rows] = np.where(wrong, *extremes)
+    findings.rival[rows] = np.where(dropped, given, rulings)
+    if findings.about["action"] != "report":
+        findings.keep[rows], findings.assigned[rows] = ~dropped, findings.rival[rows]
+
+
 def document(findings: Findings) -> dict[str, Any]:
     """The review that ``findings`` obeyed, for a page to add to."""
     names, verdicts = findings.labels.names, []

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 import noisyfilter as nf
 from helpers import assert_obeys, blobs, served
+from noisyfilter import distributed
 from noisyfilter.lightning import NoiseFilterCallback
 from noisyfilter.search import space
 
@@ -114,7 +115,7 @@ def under_lightning():
 
 if __name__ == "__main__":
     dist.init_process_group("gloo")
-    space.EXACT_ROWS = {"cpu": 1000}
+    space.EXACT_ROWS, distributed.BUFFER_BYTES = {"cpu": 1000}, 20_000
     seen = {
         "small": plain_ddp(SMALL),
         "large": plain_ddp(LARGE),

@@ -287,3 +287,22 @@ def test_a_pretrained_text_model_reads_raw_text():
         texts, data.given, embed=nf.Pretrained("sentence-transformers/all-MiniLM-L6-v2")
     )
     np.testing.assert_array_equal(result.flagged, data.wrong)
+
+
+def test_missing_values_and_ragged_fields_are_left_to_the_model():
+    class Imputing(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.nan_to_num())
+
+    data = blobs()
+    data.x[::3, 7] = np.nan
+    items = [
+        {"x": x, "label": y, "outline": [[1], [2, 3]]}
+        for x, y in zip(data.x, data.given, strict=True)
+    ]
+    loader = DataLoader(nf.FilteredDataset(items), 50)
+    cleaner = nf.NoiseFilter(loader, Imputing(8, 8), embed=nf.ModelFeatures(layer=""))
+    cleaner.step(0)
+    assert f1(cleaner.result.flagged, data.wrong) > 0.95
+    with pytest.raises(ValueError, match="NaN"):
+        nf.NoiseFilter(loader).step(0)

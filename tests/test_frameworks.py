@@ -16,6 +16,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 from torch import nn
 from torch.utils.data import DataLoader, Subset
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import noisyfilter as nf
 import noisyfilter.ignite
@@ -40,12 +41,15 @@ def check_batch(cleaner, epoch, rows, labels):
 class Lit(pl.LightningModule):
     """Has no forward, and reads estimated_stepping_batches, which starts the workers early."""
 
+    steps = None
+
     def __init__(self, callback=None):
         super().__init__()
-        self.network, self.callback, self.events = network(), callback, []
+        self.network, self.callback, self.events, self.rows = network(), callback, [], []
 
     def training_step(self, batch, index):
         x, labels, rows = batch
+        self.rows.append(rows.tolist())
         if self.callback:
             check_batch(self.callback.cleaner, self.current_epoch, rows, labels)
         self.events.append(("train", self.global_step, self.lr_schedulers().get_last_lr()))
@@ -56,12 +60,14 @@ class Lit(pl.LightningModule):
 
     def configure_optimizers(self):
         optimizer = torch.optim.Adam(self.parameters(), 0.02)
-        steps = self.trainer.estimated_stepping_batches
+        steps = self.steps or self.trainer.estimated_stepping_batches
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
 
-def fit_lightning(folder, workers=None, filtered=True, resume=None, save=None, **options):
+def fit_lightning(
+    folder, workers=None, filtered=True, resume=None, save=None, kind=DataLoader, **options
+):
     dataset = nf.FilteredDataset(DATA.dataset())
     callback = noisyfilter.lightning.NoiseFilterCallback(every=1) if filtered else None
     saving = ModelCheckpoint(folder, "{step}", save_top_k=-1, **(save or {}))
@@ -75,9 +81,7 @@ def fit_lightning(folder, workers=None, filtered=True, resume=None, save=None, *
         **options,
     )
     module = Lit(callback)
-    module.train_dataloader = lambda: DataLoader(
-        Subset(dataset, range(500)), 100, **(workers or {})
-    )
+    module.train_dataloader = lambda: kind(Subset(dataset, range(500)), 100, **(workers or {}))
     module.val_dataloader = lambda: DataLoader(Subset(dataset, range(500, 600)), 100)
     trainer.fit(module, ckpt_path=resume, weights_only=True)
     return module, callback
@@ -109,6 +113,18 @@ def test_lightning_resumes_in_the_middle_of_an_epoch(tmp_path):
     _, resumed = fit_lightning(tmp_path / "next", WORKERS[2], resume=tmp_path / "step=7.ckpt")
     assert resumed.history[:2] == unbroken.history[:2]
     assert len(resumed.history) == 3
+
+
+def test_lightning_keeps_a_stateful_loaders_place(tmp_path, monkeypatch):
+    # Reading the estimate makes Lightning itself forget the place.
+    monkeypatch.setattr(Lit, "steps", 15)
+
+    def batches(folder, resume=None):
+        options = {"kind": StatefulDataLoader, "save": {"every_n_train_steps": 7}}
+        return fit_lightning(folder, WORKERS[1], resume=resume, **options)[0].rows
+
+    unbroken = batches(tmp_path)
+    assert batches(tmp_path / "next", tmp_path / "step=7.ckpt") == unbroken[7:]
 
 
 def test_lightning_with_loaders_rebuilt_each_epoch(tmp_path):

@@ -356,7 +356,7 @@ def test_very_wide_rows_are_folded_and_limits_are_refused_at_once():
     np.testing.assert_array_equal(nf.detect(wide, data.given).flagged, data.wrong)
     with pytest.raises(ValueError, match="up to 16384 values"):
         nf.detect(wide, data.given, embed=None)
-    with pytest.raises(ValueError, match="number of samples.*20000000"):
+    with pytest.raises(ValueError, match=r"number of samples.*20000000"):
         nf.FilteredDataset(range(10**9))
-    with pytest.raises(ValueError, match="number of classes.*100000"):
+    with pytest.raises(ValueError, match=r"number of classes.*100000"):
         nf.detect(np.zeros((400_004, 1)), np.arange(400_004) // 4)

@@ -1,5 +1,6 @@
 """The choice behind ``embed="auto"``: the inputs, the model's features, or both."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -138,13 +139,9 @@ class Auto(Embedder):
 
 def _inputs(job: Job, needed: bool) -> _Inputs | None:
     if job.cache.get("inputs") is None and (needed or "inputs" not in job.cache):
-        try:
-            job.stack()
-        except UnreadableInputError:
-            if needed:
-                raise
-            job.cache["inputs"] = None
-        else:
-            job.cache["inputs"] = _Inputs(job)
-    inputs: _Inputs | None = job.cache["inputs"]
-    return inputs
+        inputs = None
+        # A model may well cope with inputs that we cannot read, or that have missing values.
+        with nullcontext() if needed else suppress(UnreadableInputError, NonFiniteError):
+            inputs = _Inputs(job)
+        job.cache["inputs"] = inputs
+    return job.cache["inputs"]

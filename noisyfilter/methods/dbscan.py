@@ -11,8 +11,8 @@ from noisyfilter.methods.noise_model import Witnesses, weigh
 from noisyfilter.search import Space
 
 # Density separates wrong labels from right ones only roughly, so more than the errors must go.
-MASKED_PER_ERROR = 1.8
-MAX_MASKED = 0.7
+MASKED_PER_ERROR = 1.65
+MAX_MASKED, NEARLY_CLEAN = 0.7, 0.03
 ESTIMATE_ROWS, ESTIMATE_LANDMARKS = 10_000, 256
 
 
@@ -91,5 +91,8 @@ def _noise_rates(space: Space, labels: torch.Tensor) -> tuple[list[float], str |
     witnesses = Witnesses(space.subset(rows), classes, ESTIMATE_LANDMARKS)
     verdict = weigh(witnesses, labels[rows], space.learnt)
     sizes = torch.bincount(labels[rows], minlength=classes).clamp(min=1)
-    wrong = torch.bincount(labels[rows], verdict.flagged.float(), classes)
+    errors = verdict.flagged
+    if errors.float().mean() < NEARLY_CLEAN:  # Then most of the flags are only hard samples.
+        errors = errors & (verdict.score > 0.9)
+    wrong = torch.bincount(labels[rows], errors.float(), classes)
     return (wrong / sizes).tolist(), verdict.note

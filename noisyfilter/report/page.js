@@ -190,7 +190,7 @@ function drawMatrix() {
   const worst = Math.max(0.01, ...errors);
   const cell = (share, i, j) => {
     const title = `True ${className(classes[i])}, given ${className(classes[j])}: ${percent(share)}`;
-    const element = make("td", { title }, share >= 0.005 ? String(Math.round(100 * share)) : "");
+    const element = make("td", { title }, share >= 0.0005 ? (100 * share).toFixed(share < 0.0995 ? 1 : 0) : "");
     const strength = Math.round((80 * share) / worst);
     element.style.background = i === j ? "var(--page)" : `color-mix(in srgb, var(--wrong) ${strength}%, transparent)`;
     if (i !== j && strength > 55) element.style.color = "var(--card)";
@@ -228,7 +228,7 @@ function drawTables() {
   const worst = Math.max(0.01, ...data.perClass.map(([, size, flagged]) => flagged / (size || 1)));
   const classRows = data.perClass.map(([code, size, flagged, relabeled, masked]) => {
     const share = flagged / (size || 1);
-    const bar = make("span", {}, make("meter", { value: share / worst }), percent(share));
+    const bar = make("span", {}, make("i", { className: "bar", style: `width: ${(120 * share) / worst}px` }), percent(share));
     return [className(code), count(size), count(flagged), bar, count(relabeled), count(masked)];
   });
   $("class-table").append(table(["Given label", "Samples", "Flagged", "Share", "Relabeled", "Masked"], classRows));

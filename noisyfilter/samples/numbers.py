@@ -48,12 +48,7 @@ def _pil_pixels(image: Any) -> Any:
 
 def main_entry(value: Any) -> Any:
     """What to embed from a dict or tuple of inputs: the tokens, the largest array, or the text."""
-    if (
-        isinstance(value, tuple | list)
-        and value
-        and np.ndim(value[0])
-        and hasattr(value[0], "shape")
-    ):
+    if isinstance(value, tuple | list) and value and getattr(value[0], "ndim", 0):
         value = dict(enumerate(value))
     if not isinstance(value, Mapping):
         return value
@@ -75,7 +70,10 @@ def _size(entry: Any) -> int:
         return int(entry.width * entry.height)
     if isinstance(entry, torch.Tensor):
         return entry.numel()
-    array = np.asarray(entry, None if np.isscalar(entry) or len(np.shape(entry)) else object)
+    try:
+        array = np.asarray(entry)
+    except ValueError:  # Ragged lists, such as polygons.
+        return 0
     return array.size if array.dtype.kind in "biuf" else 0
 
 

@@ -73,6 +73,7 @@ class DatasetSamples(Samples):
 
         Returns the rows that the team trains on. A rank with a shard of its own works alone.
         """
+        self.team = Team()
         if not len(self):
             return rows
         some = np.unique(np.random.default_rng(0).integers(len(self), size=16))

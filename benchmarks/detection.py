@@ -28,9 +28,6 @@ def main_cases(root: Path) -> Iterator[Case]:
     for name in MAIN:
         x, truth = load(root, name)
         yield name, x, truth, noises_for(truth)
-
-
-def human_cases(root: Path) -> Iterator[Case]:
     yield "cifar10_dinov2", *load(root, "cifar10_dinov2"), HUMAN_LABELS
 
 
@@ -97,7 +94,7 @@ def compare(root: Path, cases: Iterator[Case], seed: int) -> None:
     print(f"\nGeometric mean of {len(ratios)} error ratios: {np.exp(np.log(ratios).mean()):.3f}\n")
 
 
-GROUPS = {"main": main_cases, "human": human_cases, "weak": weak_cases, "further": further_cases}
+GROUPS = {"main": main_cases, "weak": weak_cases, "further": further_cases}
 
 if __name__ == "__main__":
     parser = arguments(__doc__)

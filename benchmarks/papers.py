@@ -138,9 +138,8 @@ def yang_whinston(root: Path) -> None:
         for epoch in autoencoder.train(network, images, pixels, EPOCHS[-1]):
             if epoch in EPOCHS:
                 with torch.no_grad():
-                    latent = torch.cat(
-                        [network.encode(pixels(b))[0] for b in images.split(512)]
-                    ).numpy()
+                    means = torch.cat([network.encode(pixels(b))[0] for b in images.split(512)])
+                latent = autoencoder.directions(means).numpy()
                 column = EPOCHS.index(epoch)
                 psnr = f"{autoencoder.psnr(network, images, pixels):.1f} / {psnrs[column]}"
                 told = filtered(latent, nf.DBSCAN(noise_rate=0.15))
@@ -156,13 +155,11 @@ def yang_whinston(root: Path) -> None:
             first.append(
                 [name, f"kNN on {title}", f"{(predicted == truth).mean():.4f}", str(paper)]
             )
-        for options in (
-            {"eps": "knee"},
-            {"eps": "auto"},
-            *({"noise_rate": r} for r in (0.15, 0.3, 0.4)),
-        ):
+        for options in ({"eps": "knee"}, {"eps": "auto"}, {"noise_rate": 0.15}):
             purity = filtered(latent, nf.DBSCAN(**options))
             first.append([name, f"CAE, DBSCAN {options}", purity, str(purities[-1])])
+        told = filtered(means.numpy(), nf.DBSCAN(noise_rate=0.15))
+        first.append([name, "The same on unnormalised means", told, ""])
         clean = nf.detect(latent, truth, embed=None, method="dbscan")
         first.append(
             [name, "CAE, DBSCAN() on clean labels: masked", f"{clean.flagged.mean():.4f}", ""]

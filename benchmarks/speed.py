@@ -64,7 +64,7 @@ def against_datalab(root: Path) -> None:
 
     def rows() -> Iterator[list[object]]:
         x, truth = load(root, "cifar10_dinov2")
-        cases = [(x[:1000], truth[:1000], 9), (*clusters(1000, 16, 5), 9), (x, truth, 3)]
+        cases = [(x[:1000], truth[:1000], 9), (*clusters(1000, 16, 5), 9), (x, truth, 1)]
         for features, labels, repeats in [*cases, (*clusters(200_000, 128, 100), 1)]:
             given = corrupt(labels, "sym", 0.15)
             theirs, flags = timed(peer.datalab, features, given, repeats=repeats)

@@ -25,16 +25,16 @@ class Case(NamedTuple):
     seeds: int = 1
 
 
+BACKBONES = {f"dinov2-{size}": nf.Pretrained("facebook/dinov2-small", size) for size in (98, 140)}
 CASES = {
     "fashion-sym40": Case("fashion", "sym40", 15, ("cleanlab", "filter"), seeds=3),
     "fashion-pair30": Case("fashion", "pair30", 15, ("cleanlab", "filter"), seeds=3),
     "fashion-clean": Case("fashion", "clean", 15, ("cleanlab", "filter"), seeds=3),
     "fashion-sym40-long": Case("fashion", "sym40", 60, ("filter",)),
     "fashion-pair30-long": Case("fashion", "pair30", 60, ("filter",)),
-    "cifar-worst": Case("cifar10", "worst", 20, ("filter", "pretrained")),
+    "cifar-worst": Case("cifar10", "worst", 20, ("filter", *BACKBONES)),
     "cifar-clean": Case("cifar10", "clean", 20, ("filter",)),
 }
-BACKBONE = nf.Pretrained("facebook/dinov2-small", size=98)
 
 
 def train(root: Path, case: Case, cleaner: str, seed: int, bfloat16: bool) -> dict[str, float]:
@@ -44,11 +44,11 @@ def train(root: Path, case: Case, cleaner: str, seed: int, bfloat16: bool) -> di
         features = peer.hand_scaled(load(root, case.data)[0][: len(x)])
         keep = ~peer.setups(features, labels)["mean"]
         x, labels = x[keep], labels[keep]
-    filtered = cleaner in ("filter", "pretrained")
+    filtered = cleaner in ("filter", *BACKBONES)
     dataset = TensorDataset(x, torch.from_numpy(labels))
     loader = DataLoader(nf.FilteredDataset(dataset) if filtered else dataset, 128, shuffle=True)
     model = networks.network(case.data, seed)
-    embed = BACKBONE if cleaner == "pretrained" else "auto"
+    embed = BACKBONES.get(cleaner, "auto")
     noise_filter = nf.NoiseFilter(loader, model, embed=embed) if filtered else None
     started = time.perf_counter()
     networks.fit(

@@ -15,6 +15,7 @@ from noisyfilter.samples.pixels import PixelRange
 CHANNELS, STRIDES, HIDDEN = (16, 32, 32, 64, 64), (2, 1, 2, 1, 2), 256
 BATCH_SIZE, LEARNING_RATE = 128, 2e-3
 KL_WEIGHT, L1_WEIGHT, L2_WEIGHT = 0.3, 1e-5, 1e-4
+MIN_LATENT_TO_NORMALISE = 8
 MAX_IMAGE_VALUES = 3 * 64 * 64
 # The training images are held in memory, so a large dataset is sampled.
 MAX_TRAINING_VALUES = 1 << 26
@@ -56,7 +57,9 @@ class CAE(Embedder):
         features = job.samples.map(
             lambda batch: network.encode(pixels(batch.to(job.device)))[0], job.rows, stack
         )
-        return Embedding(features, f"an autoencoder (PSNR {job.learnt['cae.psnr']:.1f} dB)")
+        return Embedding(
+            directions(features), f"an autoencoder (PSNR {job.learnt['cae.psnr']:.1f} dB)"
+        )
 
     def _trained(self, network: "Autoencoder", images: torch.Tensor) -> dict[str, torch.Tensor]:
         pixels = PixelRange.of(images)
@@ -65,6 +68,16 @@ class CAE(Embedder):
         quality = torch.tensor(psnr(network, images, pixels))
         state = {**network.state_dict(), "low": pixels.low, "high": pixels.high, "psnr": quality}
         return {f"cae.{key}": value.cpu() for key, value in state.items()}
+
+
+def directions(means: torch.Tensor) -> torch.Tensor:
+    """Latent means at unit distance from their centre.
+
+    Plain images of every class crowd the centre, where DBSCAN would take them all for core points.
+    """
+    if means.shape[1] < MIN_LATENT_TO_NORMALISE:
+        return means
+    return nn.functional.normalize(means - means.mean(dim=0))
 
 
 class Autoencoder(nn.Module):

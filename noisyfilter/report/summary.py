@@ -3,12 +3,16 @@
 from noisyfilter.findings import Findings
 
 
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else f"{share:.3%}"
+
+
 def headline(findings: Findings) -> str:
     flagged, judged = int(findings.flagged.sum()), int(findings.judged.sum())
     if not flagged:
         return f"None of {judged or len(findings.labels):,} labels was flagged."
     verb = "looks" if flagged == 1 else "look"
-    return f"{flagged:,} of {judged:,} labels {verb} wrong ({flagged / judged:.1%})."
+    return f"{flagged:,} of {judged:,} labels {verb} wrong ({_percent(flagged / judged)})."
 
 
 def outcome(findings: Findings) -> str:
@@ -17,7 +21,7 @@ def outcome(findings: Findings) -> str:
     if findings.about["action"] == "report":
         text = "Nothing was changed."
     if findings.calibrated:
-        text += f" The estimated noise rate is {findings.noise_rate:.1%}."
+        text += f" The estimated noise rate is {_percent(findings.noise_rate)}."
     if unjudged := int((~findings.judged).sum()):
         text += f" {unjudged:,} sample(s) were not judged."
     return text

@@ -86,7 +86,7 @@ def main() -> None:
         work = {
             "embed": 2 * rows * width * (kept if kept < width else 1),
             "order": 2 * rows * kept,
-            "search": 2 * rows * kept * (3 * rows**0.5 + cells.MIN_CANDIDATES),
+            "search": 2 * rows * kept * (2 * rows**0.5 + cells.MIN_CANDIDATES),
             "evidence": 2 * rows * probe.MAX_LANDMARKS * (kept + 1000),
         }
         print(f"\n{rows:,} x {width}, {result.search}, F1 {f1(result.flagged, given != truth):.3f}")

@@ -138,7 +138,7 @@ def stage_row(root: Path, stage: str, size: int) -> list[object]:
     )
     x, truth, model = x[:size], truth[:size], None
     given = corrupt(truth, "sym", 0.15)
-    nf.detect(x[:100], given[:100], embed=embed if stage == "Pretrained" else None)  # Imports.
+    nf.detect(x[:100], given[:100] % 2, embed=embed if stage == "Pretrained" else None)  # Imports.
     if stage == "ModelFeatures":
         import networks
 

@@ -34,7 +34,7 @@ class Cells:
 def plan_cells(features: torch.Tensor, k: int, backend: Backend, seed: int) -> Cells:
     generator = torch.Generator().manual_seed(seed)
     shuffled = torch.randperm(len(features), generator=generator).to(features.device)
-    count = max(NEARBY_CELLS, min(len(features) // CELL_ROWS, 3 * isqrt(len(features))))
+    count = max(NEARBY_CELLS, min(len(features) // CELL_ROWS, 2 * isqrt(len(features))))
     centres = _kmeans(features[shuffled[: count * KMEANS_ROWS_PER_CELL]], count, backend)
     nearby = backend.search(features, centres, NEARBY_CELLS)[1].cpu()
     rows, cell_of, parents = _split_crowded(nearby[:, 0], 4 * len(features) // count)

@@ -1,6 +1,7 @@
 """The noise process: how often each true class is given each label."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
@@ -24,12 +25,21 @@ class Transitions:
     def wrong(self, true: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
         """P(``given`` | ``true``) where the two differ, else 0."""
         classes = len(self.rate)
-        keys = true * classes + given
         if classes <= MAX_DENSE_CLASSES:
-            extra = self.extra.new_zeros(classes**2).index_put_((self.pairs,), self.extra)[keys]
-        else:
-            found = torch.searchsorted(self.pairs, keys).clamp(max=len(self.pairs) - 1)
-            extra = self.extra[found] * (self.pairs[found] == keys)
+            return self._table.take(given.add(true, alpha=classes))
+        keys = true * classes + given
+        found = torch.searchsorted(self.pairs, keys).clamp(max=len(self.pairs) - 1)
+        return self._with_level(self.extra[found] * (self.pairs[found] == keys), true, given)
+
+    @cached_property
+    def _table(self) -> torch.Tensor:
+        classes = torch.arange(len(self.rate), device=self.rate.device)
+        extra = self.extra.new_zeros(len(classes) ** 2).index_put_((self.pairs,), self.extra)
+        return self._with_level(extra.view(len(classes), -1), classes[:, None], classes)
+
+    def _with_level(
+        self, extra: torch.Tensor, true: torch.Tensor, given: torch.Tensor
+    ) -> torch.Tensor:
         return (extra + self.level[true] + BACKGROUND_RATE * self.prior[given]) * (true != given)
 
     def wrong_from_any(self, given: torch.Tensor) -> torch.Tensor:

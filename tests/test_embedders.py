@@ -306,3 +306,12 @@ def test_missing_values_and_ragged_fields_are_left_to_the_model():
     assert f1(cleaner.result.flagged, data.wrong) > 0.95
     with pytest.raises(ValueError, match="NaN"):
         nf.NoiseFilter(loader).step(0)
+
+
+def test_a_lazy_model_is_left_for_training_to_set_up():
+    model = nn.LazyLinear(3)
+    cleaner = nf.NoiseFilter(blobs().loader(), model)
+    cleaner.step(0)
+    assert model.has_uninitialized_params()
+    assert cleaner.result.flagged.sum() == 60
+    assert not cleaner.result.notes

@@ -11,6 +11,7 @@ import scipy.sparse
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.preprocessing import scale
 from torch.utils.data import DataLoader
 
 import noisyfilter as nf
@@ -178,9 +179,12 @@ def test_features_that_take_only_a_few_values():
 def test_columns_on_wild_scales(method):
     data = blobs(gap=5)
     raw = np.hstack([data.x * np.geomspace(0.001, 30_000, 8), np.full((600, 1), 7e8)])
-    scaled = nf.detect(data.x, data.given, method=method, embed=None)
-    result = nf.detect(raw, data.given, method=method)
-    assert f1(result.flagged, data.wrong) >= f1(scaled.flagged, data.wrong) - 0.03
+    score = f1(nf.detect(raw, data.given, method=method).flagged, data.wrong)
+    # The scales before the mix-up favour the telling columns, which no scaler can know.
+    # Density alone leans on that; the methods that read labels must do without it.
+    for scaled in [scale(raw)] + ([] if method == "dbscan" else [data.x]):
+        reference = nf.detect(scaled, data.given, method=method, embed=None)
+        assert score >= f1(reference.flagged, data.wrong) - 0.03
 
 
 @pytest.mark.parametrize("width", [300, 20_000])

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from noisyfilter.embed.contract import Embedder, Embedding, Job, UnusableFeaturesError
-from noisyfilter.embed.model import ModelFeatures
+from noisyfilter.embed.model import ModelFeatures, is_lazy
 from noisyfilter.embed.preparing import SAMPLE_ROWS, Prepared, prepare, sample_panel
 from noisyfilter.embed.scoring import Panel, best_of
 from noisyfilter.samples.base import NonFiniteError
@@ -77,7 +77,8 @@ class Auto(Embedder):
         return self._model_sample(job, 8)
 
     def _model_sample(self, job: Job, count: int) -> torch.Tensor | None:
-        if job.model is None and not self.insist:
+        # Running a lazy model would set it up. It is ready by the next pass.
+        if not self.insist and (job.model is None or is_lazy(job.model)):
             return None
         if not self.insist and not job.cache.get("model runs"):
             # Some loops reshape a batch before the model sees it, and then we cannot run it.

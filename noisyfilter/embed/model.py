@@ -41,7 +41,7 @@ class ModelFeatures:
                 "function from a batch to features as embed=."
             )
         model = unwrapped(job.model)
-        if any(nn.parameter.is_lazy(parameter) for parameter in model.parameters()):
+        if is_lazy(model):
             raise ValueError("The model has lazy layers that its first batch has yet to set up.")
         # Compiled code would skip the hooks, or be compiled again for them.
         eager = torch.compiler.set_stance("force_eager")
@@ -88,6 +88,10 @@ class ModelFeatures:
             last = ", ".join(list(layers)[1:][-8:])
             raise ValueError(f"The model has no layer {self.layer!r}. Its last ones are: {last}.")
         return layers[self.layer]
+
+
+def is_lazy(model: nn.Module) -> bool:
+    return any(nn.parameter.is_lazy(parameter) for parameter in model.parameters())
 
 
 def unwrapped(model: nn.Module) -> nn.Module:

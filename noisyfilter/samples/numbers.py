@@ -48,7 +48,7 @@ def _pil_pixels(image: Any) -> Any:
 
 def main_entry(value: Any) -> Any:
     """What to embed from a dict or tuple of inputs: the tokens, the largest array, or the text."""
-    if isinstance(value, tuple | list) and value and getattr(value[0], "ndim", 0):
+    if isinstance(value, tuple | list) and value and getattr(value[0], "ndim", False):
         value = dict(enumerate(value))
     if not isinstance(value, Mapping):
         return value

@@ -15,7 +15,7 @@ from sklearn.preprocessing import scale
 from torch.utils.data import DataLoader
 
 import noisyfilter as nf
-from helpers import blobs, f1, untouched
+from helpers import assert_same, blobs, digits, f1, untouched
 
 
 def test_every_method_keeps_the_contract(method, device):
@@ -169,6 +169,18 @@ def test_copies_do_not_vouch_for_each_other(method, embed):
     result = nf.detect(data.x, data.given, method=method, embed=embed)
     assert result.flagged[rows].all()
     assert set(result.duplicate_of[rows]) <= set(rows)
+
+
+@pytest.mark.parametrize(
+    "convert", [np.asarray, scipy.sparse.csr_array, lambda x: x.reshape(-1, 8, 8)]
+)
+@pytest.mark.parametrize("embed", ["auto", None, nf.PCA()])
+def test_boolean_features_equal_their_zeros_and_ones(convert, embed):
+    data = digits()
+    x, labels = data.x[:400] > 0.5, data.given[:400]
+    result = nf.detect(convert(x), labels, embed=embed)
+    assert result.flagged.any()
+    assert_same(result, nf.detect(convert(x.astype(np.float32)), labels, embed=embed))
 
 
 def test_features_that_take_only_a_few_values():

@@ -158,6 +158,7 @@ class Stack:
         return torch.cat([self._fit(tensor[None]) for tensor in tensors])
 
     def _fit(self, batch: torch.Tensor) -> torch.Tensor:
+        batch = _arithmetic(batch)
         if self.is_image and batch.ndim in (3, 4):
             return resized(channels_first(batch), self.shape)
         if batch[0].numel() != prod(self.shape):
@@ -172,9 +173,13 @@ class Stack:
         return batch.reshape(len(batch), *self.shape)
 
 
+def _arithmetic(batch: torch.Tensor) -> torch.Tensor:
+    return batch.byte() if batch.dtype == torch.bool else batch
+
+
 def _from_sparse(matrix: Any) -> torch.Tensor:
     if matrix.shape[1] <= MAX_IMAGE_VALUES:
-        return as_tensor(matrix.toarray())
+        return _arithmetic(as_tensor(matrix.toarray()))
     entries, width = matrix.tocoo(), min(matrix.shape[1], MAX_SPARSE_WIDTH)
     indices = torch.from_numpy(np.stack([entries.row, entries.col % width]).astype(np.int64))
     values = as_tensor(entries.data).float()

@@ -23,7 +23,7 @@ MAX_TRAINING_VALUES = 1 << 26
 
 @dataclass(frozen=True)
 class CAE(Embedder):
-    """Trains a convolutional autoencoder on the images, once, and embeds with its latent mean.
+    """Trains a convolutional autoencoder once, and embeds with its latent mean at unit length.
 
     The result's ``embedding`` gives the reconstruction's PSNR. From Yang and Whinston, with the
     standard Gaussian KL term.

@@ -4,6 +4,10 @@ import os
 
 import torch
 import torch.distributed as dist
+
+# An optimiser would import this later, and its default arguments would then keep the process
+# group alive. Gloo's threads would outlive destroy_process_group, and could abort the exit.
+import torch.distributed.nn
 from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler
 

@@ -12,24 +12,21 @@ import numpy as np
 import torch
 
 from noisyfilter import checkpoint
-from noisyfilter.checkpoint import State, digest
+from noisyfilter.checkpoint import State
 from noisyfilter.checks import check_count
 from noisyfilter.devices import default_device
 from noisyfilter.distributed import Team
-from noisyfilter.embed import Job, UnusableFeaturesError
-from noisyfilter.embed.scoring import SURELY_WRONG
-from noisyfilter.findings import Findings
+from noisyfilter.embed import Job
 from noisyfilter.isolation import autocast_dtype, isolated
 from noisyfilter.loaders import training_rows
 from noisyfilter.methods import Method
+from noisyfilter.passes import advance
 from noisyfilter.pipeline import Pipeline, announce, warn
 from noisyfilter.report import SamplePreviews
 from noisyfilter.result import Result
 from noisyfilter.review import Review
-from noisyfilter.safeguards import MIN_SAMPLES
 from noisyfilter.samples import DatasetSamples
-from noisyfilter.samples.base import NonFiniteError
-from noisyfilter.schedule import is_due, refill
+from noisyfilter.schedule import refill
 
 
 class NoiseFilter:
@@ -100,16 +97,14 @@ class NoiseFilter:
         check_count("epoch", epoch, low=0)
         if epoch == self._state.epoch:
             return
-        started, state = perf_counter(), self._state
-        if state.epoch is None or epoch < state.epoch:
-            state = replace(state, first_epoch=epoch, last_due=None)
+        started, job = perf_counter(), self._job
         with self._working():
-            state, findings = self._detect(replace(state, epoch=epoch), epoch)
+            review = self._samples.team.lead(self._read_review)
+            state, findings = advance(self._state, epoch, self._every, self._pipeline, job, review)
         if findings is not None:
             row = {"epoch": epoch, **findings.figures(), "seconds": perf_counter() - started}
             state = replace(state, findings=findings, history=[*state.history, row])
-        notes = self._job.notes + (findings.notes if findings else [])
-        notes = [note for note in dict.fromkeys(notes) if note not in state.told]
+        notes = [note for note in dict.fromkeys(job.notes) if note not in state.told]
         self._commit(replace(state, told=state.told + notes))
         if findings is None:
             warn(notes)
@@ -130,6 +125,12 @@ class NoiseFilter:
         self._job.cache.clear()
         self._commit(state)
 
+    def _covers(self, loader: Any) -> bool:
+        """Whether another loader serves the same rows of the same dataset in the same way."""
+        dataset, rows = training_rows(loader)
+        same_batches = self._samples.collates_like(loader)
+        return dataset is self._dataset and same_batches and np.array_equal(rows, self._job.rows)
+
     @contextmanager
     def _working(self) -> Iterator[None]:
         job = self._job
@@ -139,41 +140,9 @@ class NoiseFilter:
         with isolated(job.seed, job.device), world.together():
             if world != self._world:
                 job.rows = self._samples.join(world, job.rows)
+                self._samples.check_labels()
                 self._world = world
             yield
-
-    def _detect(self, state: State, epoch: int) -> tuple[State, Findings | None]:
-        """The state after this epoch's pass, and its findings if there was one."""
-        job, pipeline, earlier = self._job, self._pipeline, state.findings
-        review = self._samples.team.lead(self._read_review)
-        reviewed, settings = digest(repr(review.rulings).encode()), digest(pipeline.description)
-        same_terms = (reviewed, settings) == (state.review, state.settings)
-        due = is_due(epoch, state.first_epoch, state.last_due, self._every)
-        if same_terms and not due:
-            return state, None
-        if settings != state.settings:  # A resumed run may have been given another embedder.
-            job.learnt.clear()
-        last_due = epoch if due else state.last_due
-        state = replace(state, last_due=last_due, review=reviewed, settings=settings)
-        job.epoch = epoch
-        if pipeline.action == "report":
-            job.trained_on_errors = state.sure_errors
-        try:
-            glance = pipeline.embedder.glance(job) if len(job.rows) >= MIN_SAMPLES else None
-            features = digest(b"" if glance is None else glance.numpy().tobytes())
-            if same_terms and features == state.features:
-                return state, earlier if self._every else None
-            embedding = (job.cache.get("fixed") if glance is None else None) or pipeline.embed(job)
-            job.cache["fixed"] = embedding if glance is None else None
-        except (NonFiniteError, UnusableFeaturesError) as error:
-            if earlier is None:
-                raise
-            job.notes.append(f"{str(error).rstrip('.')}. The earlier decisions stand.")
-            return state, None if same_terms else pipeline.overrule(earlier, job, review)
-        findings = pipeline.decide(job, embedding, review)
-        sure = np.flatnonzero(findings.flagged & (findings.wrongness > SURELY_WRONG))
-        sure_errors = max(sure, state.sure_errors, key=len)
-        return replace(state, features=features, sure_errors=sure_errors), findings
 
     def _read_review(self) -> Review:
         if self._review is None:

@@ -1,6 +1,5 @@
 """The callback's state, as tensors and plain types that ``weights_only`` loading accepts."""
 
-import hashlib
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import torch
 from noisyfilter.archive import read_findings, write_findings
 from noisyfilter.findings import Findings
 from noisyfilter.samples import Samples
-from noisyfilter.storage import check_format
+from noisyfilter.storage import check_format, digest
 
 FORMAT, VERSION = "noisyfilter-state", 1
 
@@ -46,10 +45,6 @@ class State:
 
 
 _PLAIN = ("epoch", "first_epoch", "last_due", "settings", "review", "features")
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def _rows_digest(rows: np.ndarray) -> str:

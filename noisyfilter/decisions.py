@@ -33,7 +33,7 @@ def decide(
     codes[reviewed] = rulings
 
     sure = np.zeros(len(labels), bool)
-    places = judgeable(codes[job.rows], labels, findings.notes)
+    places = judgeable(codes[job.rows], labels, job.notes)
     if embedding is not None and len(places):
         findings.about["embedding"] = embedding.description
         sure[job.rows[places]] = _judge(findings, job, embedding, method, places, codes)
@@ -64,18 +64,18 @@ def _judge(
     rows, team = job.rows[places], job.samples.team
     classes, numbers = np.unique(codes[rows], return_inverse=True)
     features = embedding.features if len(rows) == len(job.rows) else embedding.features[places]
-    merge = not getattr(method, "counts_copies", False)
-    arrangement = team.lead(lambda: arrange(features, torch.from_numpy(numbers), job.seed, merge))
-
-    features = features.index_select(0, arrangement.chosen)
-    unit = normalise_(features)
     needed = 2 * features.nbytes + WORKING_BYTES * len(features)
     # Devices search differently, so if one rank has no room on its GPU, all use the CPU.
     kinds = team.exchange(with_room(job.device, needed).type)
     device = torch.device("cpu") if "cpu" in kinds else job.device
     backend = choose_backend(job.search, device)
-    space = Space(features.to(device), backend, job.seed, team, embedding.learnt, unit)
-    labels = torch.from_numpy(numbers)[arrangement.chosen].to(device)
+    features, labels = features.to(device), torch.from_numpy(numbers).to(device)
+    merge = not getattr(method, "counts_copies", False)
+    arrangement = team.lead(lambda: arrange(features, labels, job.seed, merge))
+
+    chosen = arrangement.chosen.to(device)
+    features, labels = features.index_select(0, chosen), labels[chosen]
+    space = Space(features, backend, job.seed, team, embedding.learnt, normalise_(features))
     verdict = method.judge(space, labels)
     own = _columns(verdict, labels.cpu().numpy())
     agreed, calibrated, note = team.lead(lambda: (own, verdict.calibrated, verdict.note))
@@ -85,7 +85,7 @@ def _judge(
     findings.rival[rows] = classes[rival]
     findings.calibrated = calibrated
     names = [findings.labels.names[code] for code in classes]
-    findings.notes += ([note] if note else []) + conflicts(numbers, predicted, flagged, names)
+    job.notes += ([note] if note else []) + conflicts(numbers, predicted, flagged, names)
     findings.about["search"] = backend.name
     findings.about["recall"] = "" if space.recall is None else f"{space.recall:.2f}"
     look = partial(survey, space, labels, rows, arrangement, len(findings.labels))

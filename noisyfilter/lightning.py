@@ -46,20 +46,26 @@ class NoiseFilterCallback(Host, pl.Callback):
         loader = trainer.train_dataloader
         is_new = loader is not self._loader
         if is_new:
-            earlier = self._cleaner if trainer.current_epoch > 0 else None
-            self._cleaner = NoiseFilter(loader, _network(module), **self._options)
-            if self._restored:
-                self.cleaner.load_state_dict(self._restored)
-            elif earlier:
-                with suppress(OtherDataError):  # A reloaded loader may bring new data.
-                    self.cleaner.load_state_dict(earlier.state_dict())
-            self._loader, self._restored = loader, {}
+            self._adopt(loader, module, self._cleaner if trainer.current_epoch > 0 else None)
         with trainer.precision_plugin.forward_context():
             figures = step_figures(self.cleaner, trainer.current_epoch)
         for logger in trainer.loggers if figures else ():
             logger.log_metrics(figures, trainer.global_step)
         if is_new and self._loader.num_workers and self._options.get("action") != "report":
             _discard_prefetched(trainer, self._loader)
+
+    def _adopt(
+        self, loader: Any, module: "pl.LightningModule", earlier: NoiseFilter | None
+    ) -> None:
+        is_reloaded = self._loader is not None and earlier is not None
+        if not (is_reloaded and self.cleaner._covers(loader)):
+            self._cleaner = NoiseFilter(loader, _network(module), **self._options)
+            if self._restored:
+                self.cleaner.load_state_dict(self._restored)
+            elif earlier:
+                with suppress(OtherDataError):  # A reloaded loader may bring new data.
+                    self.cleaner.load_state_dict(earlier.state_dict())
+        self._loader, self._restored = loader, {}
 
 
 def _network(module: "pl.LightningModule") -> nn.Module:

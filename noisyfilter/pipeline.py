@@ -17,7 +17,6 @@ from noisyfilter.devices import default_device
 from noisyfilter.embed import Embedder, Embedding, Job, choose_embedder
 from noisyfilter.findings import Findings
 from noisyfilter.isolation import autocast_dtype, isolated
-from noisyfilter.labels import check_are_classes
 from noisyfilter.methods import Method, choose_method
 from noisyfilter.report import SamplePreviews
 from noisyfilter.result import Result
@@ -25,6 +24,7 @@ from noisyfilter.review import Review, obey
 from noisyfilter.safeguards import MIN_SAMPLES
 from noisyfilter.samples import ArraySamples
 from noisyfilter.search import choose_backend
+from noisyfilter.storage import digest
 
 ACTIONS = ("auto", "mask", "report")
 
@@ -43,18 +43,20 @@ class Pipeline:
         return cls(choose_embedder(embed), choose_method(method), action)
 
     @property
-    def description(self) -> bytes:
+    def digest(self) -> str:
         """The same in every run with these settings."""
-        return described(self).encode()
+        return digest(described(self).encode())
+
+    def glance(self, job: Job) -> torch.Tensor | None:
+        return self.embedder.glance(job) if len(job.rows) >= MIN_SAMPLES else None
 
     def embed(self, job: Job) -> Embedding | None:
         choose_backend(job.search, job.device)  # A missing extra should not wait for the features.
         return self.embedder.embed(job) if len(job.rows) >= MIN_SAMPLES else None
 
     def decide(self, job: Job, embedding: Embedding | None, review: Review) -> Findings:
-        check_are_classes(job.samples.labels())
         findings = decide(job, embedding, self.method, self.action, review)
-        findings.notes[:0] = dict.fromkeys(job.notes)
+        findings.notes = list(dict.fromkeys(job.notes))
         return findings
 
     def overrule(self, earlier: Findings, job: Job, review: Review) -> Findings:
@@ -114,10 +116,10 @@ def detect(
     started = perf_counter()
     pipeline = Pipeline.of(embed, method, action, seed)
     samples = ArraySamples(x, labels)
-    check_are_classes(samples.labels())
     verdicts = Review() if review is None else Review.load(review)
     device = default_device(x) if device is None else torch.device(device)
     job = Job(samples, np.arange(len(samples)), device, seed, search, None, autocast_dtype(device))
+    job.notes += samples.notes
     verdicts.resolve(samples.labels(), job.rows)  # A wrong file should fail before the long work.
     with isolated(seed, device):
         findings = pipeline.decide(job, pipeline.embed(job), verdicts)

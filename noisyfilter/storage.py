@@ -1,5 +1,6 @@
 """Versioned formats, and writes that leave either the old file or the new one."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator, Mapping
@@ -33,3 +34,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

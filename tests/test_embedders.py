@@ -49,7 +49,9 @@ def shapes(noise=0.1, count=300, size=(20, 20), channels=3):
 def test_pca_equals_scikit_learns(shape, keep, convert, device):
     x = np.random.default_rng(0).normal(size=shape) * np.geomspace(10, 0.5, shape[1]) + 100
     expected = decomposition.PCA(*keep.values(), svd_solver="full").fit_transform(x)
-    features = nf.PCA(**keep).embed(job_for(convert(x), device)).features.numpy()
+    features = nf.PCA(**keep).embed(job_for(convert(x), device)).features
+    assert features.device.type == device
+    features = features.cpu().numpy()
     assert features.shape == expected.shape
     np.testing.assert_allclose(np.abs(features), np.abs(expected), atol=5e-3)
 

@@ -46,11 +46,13 @@ class Lit(pl.LightningModule):
     def __init__(self, callback=None):
         super().__init__()
         self.network, self.callback, self.events, self.rows = network(), callback, [], []
+        self.cleaners = set()
 
     def training_step(self, batch, index):
         x, labels, rows = batch
         self.rows.append(rows.tolist())
         if self.callback:
+            self.cleaners.add(self.callback.cleaner)
             check_batch(self.callback.cleaner, self.current_epoch, rows, labels)
         self.events.append(("train", self.global_step, self.lr_schedulers().get_last_lr()))
         return nn.functional.cross_entropy(self.network(x), labels)
@@ -128,8 +130,9 @@ def test_lightning_keeps_a_stateful_loaders_place(tmp_path, monkeypatch):
 
 
 def test_lightning_with_loaders_rebuilt_each_epoch(tmp_path):
-    _, callback = fit_lightning(tmp_path, WORKERS[1], reload_dataloaders_every_n_epochs=1)
+    module, callback = fit_lightning(tmp_path, WORKERS[1], reload_dataloaders_every_n_epochs=1)
     assert [row["epoch"] for row in callback.history] == [0, 1, 2]
+    assert module.cleaners == {callback.cleaner}  # A new one would read all the data again.
 
 
 def fit_trainer(folder, filtered=True, resume=None, **options):

@@ -134,6 +134,7 @@ def test_unlabeled_rows_cast_no_vote_and_are_left_alone(method, missing, names):
         (np.linspace(0, 1, 600), "regression"),
         (np.zeros((600, 4, 4), int), "segmentation"),
         ([[0] * (1 + row % 3) for row in range(600)], "differing sizes"),
+        (np.arange(600) * 7, "regression targets or ids"),
     ],
 )
 def test_other_targets_are_refused_before_any_long_work(labels, cause):
@@ -146,11 +147,6 @@ def test_other_targets_are_refused_before_any_long_work(labels, cause):
     loader = DataLoader(nf.FilteredDataset(list(zip(x, labels, strict=True))))
     with pytest.raises(ValueError, match=cause):
         nf.NoiseFilter(loader, embed=embed).step(0)
-
-
-def test_whole_number_regression_targets_are_refused():
-    with pytest.raises(ValueError, match="regression"):
-        nf.detect(blobs().x, np.arange(600) * 7)
 
 
 def test_one_wrong_label_among_identical_rows(method):

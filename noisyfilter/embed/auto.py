@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +22,14 @@ FLATTERY = 1.1
 WARM_UP_EPOCHS = 10
 
 
+class _Choice(NamedTuple):
+    """``source`` is INPUTS, MODEL or BOTH; or None, if nothing beats the earlier decisions."""
+
+    source: int | None
+    model_leads: bool = False
+    note: str = ""
+
+
 class _Inputs:
     """The best view of the inputs. It never changes, so a job works it out once."""
 
@@ -33,9 +42,12 @@ class _Inputs:
         self._all = self.sample if len(sample) == len(job.rows) else None
 
     def features(self, job: Job) -> torch.Tensor:
-        if self._all is None:
-            self._all = job.samples.map(self._prepared.apply, job.rows, self._stack)
-        return self._all
+        if self._all is not None:
+            return self._all
+        features = job.samples.map(self._prepared.apply, job.rows, self._stack)
+        if job.model is not None:  # For later passes, on the host: the device is for training.
+            self._all = features.cpu()
+        return features
 
 
 @dataclass(frozen=True)
@@ -57,21 +69,22 @@ class Auto(Embedder):
 
         prepared = prepare(job, raw)
         sample, panel = prepared.apply(raw).cpu(), sample_panel(job)
-        choice, learnt, objection = job.samples.team.lead(
-            lambda: self._choose(job, panel, inputs, sample)
-        )
-        if objection and (inputs is None or choice != INPUTS):
+        choice = job.samples.team.lead(lambda: self._choose(job, panel, inputs, sample))
+        if choice.source is None:
             raise UnusableFeaturesError(MEMORISED)
-        job.notes += [f"{MEMORISED}; judged by the inputs instead."] if objection else []
+        job.notes += [choice.note] if choice.note else []
         parts, names = [], []
-        if choice != INPUTS:
+        if choice.source != INPUTS:
             parts.append(sample if len(raw) == len(job.rows) else self._all(job, raw, prepared))
             names.append("the model's features")
-        if choice != MODEL and inputs is not None:
+        if choice.source != MODEL and inputs is not None:
             parts.append(inputs.features(job))
             names.append(inputs.description)
-        learnt &= job.epoch >= WARM_UP_EPOCHS
-        return Embedding(torch.cat(parts, dim=1), " and ".join(names), learnt)
+        features, *others = parts
+        if others:
+            features = torch.cat([features, others[0].to(features.device)], dim=1)
+        learnt = choice.model_leads and job.epoch >= WARM_UP_EPOCHS
+        return Embedding(features, " and ".join(names), learnt)
 
     def glance(self, job: Job) -> torch.Tensor | None:
         return self._model_sample(job, 8)
@@ -108,34 +121,33 @@ class Auto(Embedder):
         others = np.delete(np.arange(len(job.rows)), sampled)
         rest = self.model.read(job, job.rows[others], prepared.apply)
         features = rest.new_empty(len(job.rows), rest.shape[1])
-        features[sampled], features[others] = prepared.apply(raw).cpu(), rest
+        features[sampled], features[others] = prepared.apply(raw).to(rest.device), rest
         return features
 
     def _choose(
         self, job: Job, panel: Panel, inputs: _Inputs | None, sample: torch.Tensor
-    ) -> tuple[int, bool, bool]:
-        """Which features to use, whether the model's are the better ones, and if they memorised."""
+    ) -> _Choice:
         if not panel.usable:
-            return MODEL, False, False
+            return _Choice(MODEL)
         model = sample[panel.rows].to(job.device)
         rows = job.rows[job.some(SAMPLE_ROWS)][panel.rows.numpy()]
         trained_on = torch.from_numpy(np.isin(rows, job.trained_on_errors))
+        if panel.has_memorised(model, trained_on):
+            return _Choice(None)
         if inputs is None:
-            return MODEL, True, panel.has_memorised(model, trained_on)
+            return _Choice(MODEL, model_leads=True)
         plain = inputs.sample[panel.rows].to(job.device)
         if "input errors" not in job.cache:
             job.cache["input errors"] = panel.sure_errors(plain)
             job.cache["input score"] = panel.score(plain)
-        if panel.has_memorised(model, trained_on):
-            return MODEL, False, True
         if panel.has_memorised(model, job.cache["input errors"]):
-            return INPUTS, False, True
+            return _Choice(INPUTS, note=f"{MEMORISED}; judged by the inputs instead.")
         scores = [job.cache["input score"], panel.score(model)]
         if self.insist:
-            return MODEL, scores[MODEL] > scores[INPUTS], False
+            return _Choice(MODEL, scores[MODEL] > scores[INPUTS])
         both = panel.score(torch.cat([model, plain], dim=1))
-        choice = best_of([scores[INPUTS], scores[MODEL] / FLATTERY, both])
-        return choice, scores[MODEL] > scores[INPUTS], False
+        source = best_of([scores[INPUTS], scores[MODEL] / FLATTERY, both])
+        return _Choice(source, scores[MODEL] > scores[INPUTS])
 
 
 def _inputs(job: Job, needed: bool) -> _Inputs | None:

@@ -12,7 +12,7 @@ import torch
 
 from noisyfilter.embed.contract import Embedder, Embedding, Job
 from noisyfilter.embed.model import call
-from noisyfilter.embed.pca import flat
+from noisyfilter.embed.pca import flat, shifted
 from noisyfilter.isolation import evaluating
 from noisyfilter.samples.numbers import MAX_DENSE_WIDTH, as_tensor
 from noisyfilter.search.space import middle
@@ -32,7 +32,7 @@ class AsGiven(Embedder):
         origin = origin.float() if sample.dtype.itemsize <= 4 else origin
 
         def features(batch: torch.Tensor) -> torch.Tensor:
-            return (flat(batch).to_dense() - origin.to(batch.device)).float()
+            return shifted(batch.to_dense(), origin, job.device)
 
         return Embedding(job.samples.map(features, job.rows, stack), "the inputs as they are")
 

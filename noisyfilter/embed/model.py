@@ -12,7 +12,7 @@ from torch import nn
 
 from noisyfilter.embed.contract import Job
 from noisyfilter.isolation import evaluating
-from noisyfilter.samples.numbers import main_entry
+from noisyfilter.samples.entries import main_entry
 
 _WRAPPERS = (nn.parallel.DistributedDataParallel, nn.DataParallel)
 

@@ -85,6 +85,8 @@ def origin_of(matrix: torch.Tensor) -> torch.Tensor:
 def shifted(batch: torch.Tensor, origin: torch.Tensor, device: torch.device) -> torch.Tensor:
     if batch.is_sparse:
         return batch.to(device)
+    if origin.dtype != torch.float64:  # Not every device has that type.
+        batch = batch.to(device)
     return (flat(batch) - origin.to(batch.device)).float().to(device)
 
 

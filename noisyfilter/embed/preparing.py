@@ -65,7 +65,7 @@ def prepare(job: Job, sample: torch.Tensor) -> Prepared:
 def prepare_features(job: Job, features: torch.Tensor) -> torch.Tensor:
     """The same for features that are in memory, with a row for each of the job's rows."""
     prepared = prepare(job, features[job.some(SAMPLE_ROWS)])
-    return torch.cat([prepared.apply(part).cpu() for part in features.split(8192)])
+    return torch.cat([prepared.apply(part).to(features.device) for part in features.split(8192)])
 
 
 def _projected(matrix: torch.Tensor, project: Projection | None) -> torch.Tensor:

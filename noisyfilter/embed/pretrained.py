@@ -13,7 +13,8 @@ from noisyfilter.embed.contract import Embedder, Embedding, Job
 from noisyfilter.embed.model import call, pooled
 from noisyfilter.embed.preparing import prepare_features
 from noisyfilter.extras import require
-from noisyfilter.samples.numbers import as_tensor, main_entry
+from noisyfilter.samples.entries import main_entry
+from noisyfilter.samples.numbers import as_tensor
 from noisyfilter.samples.pixels import PixelRange
 
 BATCH_SIZE, MAX_TOKENS = 64, 256
@@ -42,11 +43,11 @@ class Pretrained(Embedder):
     def embed(self, job: Job) -> Embedding:
         transformers = require("transformers", "pretrained")
         name = os.fspath(self.name)
-        example = job.samples.examples(job.rows[:1])[0]
+        example, stack = job.samples.examples(job.rows[:1])[0], job.stack()
         prepare: Any
-        if isinstance(main_entry(example), str):
-            prepare = _Texts(transformers.AutoTokenizer.from_pretrained(name))
-        elif (stack := job.stack()).is_image:
+        if isinstance(main_entry(example, stack.prose), str):
+            prepare = _Texts(transformers.AutoTokenizer.from_pretrained(name), stack.prose)
+        elif stack.is_image:
             require("torchvision", "pretrained")
             pixels = PixelRange.of(job.samples.read(job.rows[job.some(512)], stack))
             processor = transformers.AutoImageProcessor.from_pretrained(name)
@@ -86,9 +87,10 @@ def _summary(output: Mapping[str, Any], batch: dict[str, Any], backbone: Any) ->
 @dataclass(frozen=True)
 class _Texts:
     tokenizer: Any
+    prose: tuple[str, ...]
 
     def __call__(self, inputs: Any) -> dict[str, Any]:
-        texts = [main_entry(value) for value in inputs]
+        texts = [main_entry(value, self.prose) for value in inputs]
         options = {"padding": True, "truncation": True, "max_length": MAX_TOKENS}
         return dict(self.tokenizer(texts, return_tensors="pt", **options))
 

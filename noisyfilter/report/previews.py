@@ -16,7 +16,8 @@ from noisyfilter.findings import Findings
 from noisyfilter.labels import Labels
 from noisyfilter.report.selection import Selection
 from noisyfilter.samples import Samples
-from noisyfilter.samples.numbers import Stack, UnreadableInputError, is_pil
+from noisyfilter.samples.entries import is_pil
+from noisyfilter.samples.numbers import Stack, UnreadableInputError
 from noisyfilter.samples.pixels import PixelRange
 from noisyfilter.samples.stream import SampleError
 

@@ -9,17 +9,16 @@ import torch
 
 from noisyfilter.checks import MAX_SAMPLES, check_count
 from noisyfilter.devices import CPU_TILE_BYTES
-from noisyfilter.labels import Labels
+from noisyfilter.labels import Labels, check_are_classes
 from noisyfilter.samples.base import NonFiniteError, Prepare, Samples
+from noisyfilter.samples.frames import encode_frame, telltale_columns
 from noisyfilter.samples.numbers import MAX_IMAGE_VALUES, as_tensor
-
-MAX_CATEGORIES = 1000
 
 
 class ArraySamples(Samples):
     def __init__(self, x: Any, labels: Any) -> None:
         self._frame = x if hasattr(x, "columns") and hasattr(x, "iloc") else None
-        self._x = _as_rows(x if self._frame is None else _encode_frame(x))
+        self._x = _as_rows(x) if self._frame is None else x
         check_count("The number of samples", len(self), 0, MAX_SAMPLES)
         self._labels = Labels.read(labels)
         if len(self._labels) != len(self):
@@ -27,6 +26,13 @@ class ArraySamples(Samples):
                 f"x and labels must have one entry a sample, got {len(self)} rows in x and "
                 f"{len(self._labels)} labels."
             )
+        check_are_classes(self._labels)
+        self.notes: list[str] = []
+        if self._frame is not None:
+            left_out = telltale_columns(x, self._labels.codes)
+            self._x = encode_frame(x, left_out)
+            if names := ", ".join(repr(x.columns[place]) for place in left_out):
+                self.notes.append(f"Left out the columns that hold ids or the labels: {names}.")
         self._row_size = 1 << 14
         if not isinstance(self._x, list):
             self._row_size = int(np.prod(self._x.shape[1:]))
@@ -123,22 +129,3 @@ def _as_rows(x: Any) -> Any:
     if x.ndim == 0:
         raise TypeError(f"x must have one row a sample, got the single value {x}.")
     return x[:, None] if x.ndim == 1 else x
-
-
-def _encode_frame(frame: Any) -> np.ndarray:
-    """Numbers as they are, dates as seconds, and one indicator column a category."""
-    columns = [np.empty((len(frame), 0))]
-    for name, column in frame.infer_objects().items():
-        if column.dtype.kind in "mM":
-            column = (column - column.min()).dt.total_seconds()
-        if column.dtype.kind in "biuf":
-            columns.append(column.to_numpy(np.float64, na_value=np.nan)[:, None])
-            continue
-        codes, categories = column.factorize(sort=True)
-        if len(categories) > min(MAX_CATEGORIES, max(len(frame) // 2, 10)):
-            raise ValueError(
-                f"Column {name!r} holds {len(categories)} different texts, too many for "
-                "categories. Drop it if it is an id, or pass it alone as x if it is free text."
-            )
-        columns.append(codes[:, None] == np.arange(len(categories)))
-    return np.hstack(columns)

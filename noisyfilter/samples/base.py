@@ -9,11 +9,14 @@ import numpy as np
 import torch
 
 from noisyfilter.console import progress
+from noisyfilter.devices import with_room
 from noisyfilter.distributed import Team
 from noisyfilter.labels import Labels
 
 # From a sequence of inputs to one batch. It runs in the loader's workers, so it must pickle.
 Prepare = Callable[[Any], Any]
+# Of the features that a pass can hold at once, while it joins views and orders rows.
+COPIES = 5
 
 
 class NonFiniteError(ValueError):
@@ -87,7 +90,10 @@ class Samples(ABC):
         what: str = "The features",
         chunk_size: int | None = None,
     ) -> torch.Tensor:
-        """``function`` of every batch, joined on the CPU. Ranks share the batches out."""
+        """``function`` of every batch, joined on its device if there is room, else on the CPU.
+
+        Ranks share the batches out, and join them on the CPU.
+        """
         chunks = self.team.share(self._chunks(rows, chunk_size or self.chunk_size(prepare)))
         joined, start = None, 0
         batches = progress(self.batches(chunks, prepare), "Embedding", len(chunks))
@@ -100,7 +106,9 @@ class Samples(ABC):
                 )
             if joined is None:
                 shape = (sum(map(len, chunks)), *part.shape[1:])
-                joined = torch.empty(shape, dtype=part.dtype, device="cpu")
+                alone = self.team.size == 1
+                device = with_room(part.device, COPIES * len(rows) * part[0].nbytes)
+                joined = part.new_empty(shape, device=device if alone else "cpu")
             if part.shape[1:] != joined.shape[1:]:
                 raise ValueError(
                     f"{what} need one size for all samples, got {tuple(joined.shape[1:])} and, "
@@ -108,7 +116,8 @@ class Samples(ABC):
                 )
             joined[start : start + len(part)] = part
             start += len(part)
-        joined = self.team.gather(joined, torch.device("cpu"))
+        if joined is None or self.team.size > 1:
+            joined = self.team.gather(joined, torch.device("cpu"))
         check_finite(joined, rows, what)
         return joined
 

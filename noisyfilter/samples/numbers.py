@@ -1,8 +1,6 @@
 """Turning inputs of any kind into tensors of one bounded size."""
 
-import re
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -11,9 +9,10 @@ import numpy as np
 import scipy.sparse
 import torch
 
+from noisyfilter.samples.entries import is_pil, main_entry, prose_keys, word_counts
+
 # Larger images are shrunk: fine detail adds cost, and little that a distance can use.
 MAX_IMAGE_VALUES = 4096
-TOKEN_BUCKETS = 4096
 # Wider rows are folded: columns a multiple of this apart are summed, which roughly keeps distances.
 MAX_DENSE_WIDTH, MAX_SPARSE_WIDTH = 1 << 14, 1 << 17
 
@@ -37,56 +36,14 @@ def as_tensor(value: Any) -> torch.Tensor:
     return torch.from_numpy(np.require(array, dtype.newbyteorder("="), ["C", "W"]))
 
 
-def is_pil(value: Any) -> bool:
-    return hasattr(value, "getbands")
-
-
 def _pil_pixels(image: Any) -> Any:
     plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")
     return image if plain else image.convert("RGB")
 
 
-def main_entry(value: Any) -> Any:
-    """What to embed from a dict or tuple of inputs: the tokens, the largest array, or the text."""
-    if isinstance(value, tuple | list) and value and getattr(value[0], "ndim", False):
-        value = dict(enumerate(value))
-    if not isinstance(value, Mapping):
-        return value
-    if "input_ids" in value:
-        tokens = np.asarray(value["input_ids"]).ravel()
-        if "attention_mask" in value:
-            tokens = tokens[np.asarray(value["attention_mask"]).ravel() != 0]
-        return _count(tokens)
-    sizes = {name: _size(entry) for name, entry in value.items()}
-    if max(sizes.values(), default=0) > 1:
-        return value[max(sizes, key=sizes.__getitem__)]
-    texts = [entry for name, entry in value.items() if isinstance(entry, str)]
-    numbers = [float(value[name]) for name, size in sizes.items() if size]
-    return " ".join(texts) if len(numbers) <= len(texts) else numbers
-
-
-def _size(entry: Any) -> int:
-    if is_pil(entry):
-        return int(entry.width * entry.height)
-    if isinstance(entry, torch.Tensor):
-        return entry.numel()
-    try:
-        array = np.asarray(entry)
-    except ValueError:  # Ragged lists, such as polygons.
-        return 0
-    return array.size if array.dtype.kind in "biuf" else 0
-
-
-def _count(tokens: Any) -> np.ndarray:
-    buckets = np.asarray(tokens, np.int64) % TOKEN_BUCKETS
-    return np.bincount(buckets, minlength=TOKEN_BUCKETS).astype(np.float32)
-
-
-def _numeric(value: Any) -> torch.Tensor:
-    value = main_entry(value)
-    if isinstance(value, str):
-        value = _count([zlib.crc32(word.encode()) for word in re.findall(r"\w+", value.lower())])
-    return as_tensor(value)
+def _numeric(value: Any, prose: tuple[str, ...]) -> torch.Tensor:
+    value = main_entry(value, prose)
+    return as_tensor(word_counts(value) if isinstance(value, str) else value)
 
 
 def channels_first(batch: torch.Tensor) -> torch.Tensor:
@@ -118,14 +75,16 @@ class Stack:
     """Stacks inputs into (batch, *shape): images in three dimensions, all else flat."""
 
     shape: tuple[int, ...]
+    prose: tuple[str, ...] = ()
 
     @classmethod
     def like(cls, inputs: Sequence[Any], max_values: int = MAX_IMAGE_VALUES) -> "Stack":
         if scipy.sparse.issparse(inputs[0]):
             return cls((inputs[0].shape[-1],))
-        examples = [_numeric(value) for value in inputs]
+        prose = prose_keys(inputs)
+        examples = [_numeric(value, prose) for value in inputs]
         if examples[0].ndim not in (2, 3):
-            stack = cls((examples[0].numel(),))
+            stack = cls((examples[0].numel(),), prose)
             stack(list(inputs))  # Raises here if their sizes differ.
             return stack
         shapes = np.array([channels_first(example[None]).shape[1:] for example in examples])
@@ -151,7 +110,7 @@ class Stack:
             return self._fit(as_tensor(inputs))
         if scipy.sparse.issparse(inputs[0]):
             return _from_sparse(scipy.sparse.vstack(inputs))
-        tensors = [_numeric(value) for value in inputs]
+        tensors = [_numeric(value, self.prose) for value in inputs]
         # Large images are shrunk one at a time, so that a batch of them is never held as floats.
         if len({tensor.shape for tensor in tensors}) == 1 and tensors[0].numel() <= 1 << 16:
             return self._fit(torch.stack(tensors))

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 from noisyfilter.extras import require
-from noisyfilter.samples.numbers import as_tensor, channels_first, is_pil, main_entry
+from noisyfilter.samples.entries import is_pil, main_entry
+from noisyfilter.samples.numbers import as_tensor, channels_first
 
 
 @dataclass(frozen=True)

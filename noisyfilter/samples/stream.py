@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 from noisyfilter.distributed import Team
 from noisyfilter.isolation import own_randomness
 from noisyfilter.items import LabelKey, fetch, label_of
-from noisyfilter.labels import Labels
+from noisyfilter.labels import Labels, check_are_classes
 from noisyfilter.samples.base import Prepare, Samples
 from noisyfilter.samples.batching import Collated, Prepared
 from noisyfilter.samples.names import class_names, file_paths
@@ -50,7 +51,9 @@ class DatasetSamples(Samples):
 
     def labels(self) -> Labels:
         if self._labels is None:
-            self._labels = self.given(np.arange(len(self)))
+            labels = self.given(np.arange(len(self)))
+            check_are_classes(labels)
+            self._labels = labels
             self._seen.clear()
         return self._labels
 
@@ -67,6 +70,17 @@ class DatasetSamples(Samples):
                 pass
             self._pool_labels(wanted)
         return Labels.read([self._seen[row] for row in wanted])
+
+    def check_labels(self) -> None:
+        """Labels come free with the features. Read them first only if they look like ids."""
+        if self._labels is None and len(self) and self._look_like_ids():
+            self.labels()
+
+    def _look_like_ids(self) -> bool:
+        shuffled = np.random.default_rng(0).permutation(len(self))
+        # The second sample is large enough for classes of two to show some repeats.
+        samples = (self.given(shuffled[:size]) for size in (32, 4 * isqrt(len(self))))
+        return all(len(some.classes) > 0.9 * len(some) for some in samples)
 
     def join(self, world: Team, rows: np.ndarray) -> np.ndarray:
         """Check a few labels, and team up with the other ranks if they hold the same data.
@@ -90,6 +104,9 @@ class DatasetSamples(Samples):
             return rows
         self.team = world
         return np.unique(np.concatenate(world.exchange(rows)))
+
+    def collates_like(self, loader: Any) -> bool:
+        return bool(loader.collate_fn == self._loader.collate_fn)
 
     def inputs(self, rows: np.ndarray) -> Sequence[Any]:
         convert = Prepared(self._label, list)

@@ -5,6 +5,8 @@ import torch
 # Small enough to stay in a CPU's last-level cache.
 CPU_TILE_BYTES = 16 << 20
 GPU_TILE_BYTES = 1 << 30
+# Multiplications from which a product repays the kernel that oneDNN compiles for its shape.
+MIN_CONVOLVED = 1 << 27
 
 
 def default_device(holder: object = None) -> torch.device:
@@ -42,3 +44,12 @@ def tiles(rows: int, floats_per_row: int, device: torch.device, at_least: int = 
     """Cut ``range(rows)`` into slices whose scratch memory is bounded."""
     step = max(at_least, tile_bytes(device) // (4 * max(floats_per_row, 1)))
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def dots(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """``first @ second.T``, for a run of large tiles of one shape."""
+    if first.device.type != "cpu" or len(first) * second.numel() < MIN_CONVOLVED:
+        return first @ second.T
+    # A 1x1 convolution runs on oneDNN. On AMD processors it is twice as fast as torch's BLAS.
+    image = first[None, :, None].permute(0, 3, 1, 2)
+    return torch.nn.functional.conv2d(image, second[:, :, None, None])[0, :, :, 0].T

@@ -15,6 +15,11 @@ def seed_host(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
 
 
+def shuffled_rows(count: int, seed: int, device: torch.device) -> torch.Tensor:
+    """A permutation that is the same on every device, and draws on no global generator."""
+    return torch.randperm(count, generator=torch.Generator().manual_seed(seed)).to(device)
+
+
 @contextmanager
 def own_randomness(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Run from ``seed``, and put the global random states back afterwards."""

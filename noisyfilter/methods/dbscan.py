@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 
 from noisyfilter.checks import check_count, check_number
+from noisyfilter.isolation import shuffled_rows
 from noisyfilter.methods.contract import Verdict
 from noisyfilter.methods.noise_model import Witnesses, weigh
 from noisyfilter.search import Space
@@ -86,8 +87,7 @@ def _knee(distances: torch.Tensor) -> float:
 def _noise_rates(space: Space, labels: torch.Tensor) -> tuple[list[float], str | None]:
     """The share of wrong labels in each given class."""
     classes = int(labels.max()) + 1
-    shuffled = torch.randperm(len(labels), generator=torch.Generator().manual_seed(space.seed))
-    rows = shuffled[: max(ESTIMATE_ROWS, 50 * classes)].to(labels.device)
+    rows = shuffled_rows(len(labels), space.seed, labels.device)[: max(ESTIMATE_ROWS, 50 * classes)]
     witnesses = Witnesses(space.subset(rows), classes, ESTIMATE_LANDMARKS)
     verdict = weigh(witnesses, labels[rows], space.learnt)
     sizes = torch.bincount(labels[rows], minlength=classes).clamp(min=1)

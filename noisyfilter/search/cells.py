@@ -9,6 +9,7 @@ from math import isqrt
 
 import torch
 
+from noisyfilter.isolation import shuffled_rows
 from noisyfilter.search.contract import Backend
 
 TARGET_RECALL = 0.9
@@ -32,8 +33,7 @@ class Cells:
 
 
 def plan_cells(features: torch.Tensor, k: int, backend: Backend, seed: int) -> Cells:
-    generator = torch.Generator().manual_seed(seed)
-    shuffled = torch.randperm(len(features), generator=generator).to(features.device)
+    shuffled = shuffled_rows(len(features), seed, features.device)
     count = max(NEARBY_CELLS, min(len(features) // CELL_ROWS, 2 * isqrt(len(features))))
     centres = _kmeans(features[shuffled[: count * KMEANS_ROWS_PER_CELL]], count, backend)
     nearby = backend.search(features, centres, NEARBY_CELLS)[1].cpu()

@@ -33,7 +33,14 @@ class FaissCpu:
     def search(
         self, queries: torch.Tensor, base: torch.Tensor, k: int
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        found = require("faiss", "cpu").knn(queries.cpu().numpy(), base.cpu().numpy(), k)
+        faiss = require("faiss", "cpu")
+        # Left alone, FAISS takes a cell's few hundred queries one by one, at half the speed.
+        threshold = faiss.cvar.distance_compute_blas_threshold
+        faiss.cvar.distance_compute_blas_threshold = 0
+        try:
+            found = faiss.knn(queries.cpu().numpy(), base.cpu().numpy(), k)
+        finally:
+            faiss.cvar.distance_compute_blas_threshold = threshold
         distances, ids = (torch.from_numpy(array).to(queries.device) for array in found)
         return distances, ids
 

@@ -1,6 +1,7 @@
 """Embedded samples, with their neighbours found on demand."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from math import frexp
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from noisyfilter.console import progress
 from noisyfilter.devices import tiles
 from noisyfilter.distributed import Team
+from noisyfilter.isolation import shuffled_rows
 from noisyfilter.search import faiss
 from noisyfilter.search.cells import plan_cells
 from noisyfilter.search.contract import Backend, Neighbours
@@ -20,6 +22,9 @@ BACKENDS = ("auto", "faiss-cpu", "faiss-gpu", "torch")
 # Search is exact up to this many rows.
 EXACT_ROWS = {"cpu": 10_000, "cuda": 200_000}
 QUERIES_PER_STEP = 8192
+
+# Groups of query rows; and from a group's number to the rows to search, with their features.
+_Plan = tuple[tuple[torch.Tensor, ...], Callable[[int], tuple[torch.Tensor, torch.Tensor]]]
 
 
 def choose_backend(search: str, device: torch.device) -> Backend:
@@ -88,35 +93,39 @@ class Space:
         return Neighbours(self.found.ids[:, :k], self.found.distances[:, :k])
 
     def _search(self, k: int) -> Neighbours:
-        everything = torch.arange(len(self), device=self.device)
+        ids = torch.empty(len(self), k, dtype=torch.int64, device=self.device)
         if k == 0:
-            return Neighbours(everything.new_empty(len(self), 0), self.features[:, :0])
-        if len(self) <= max(EXACT_ROWS.get(self.device.type, EXACT_ROWS["cpu"]), 16 * k):
-            pieces = self.team.size * -(-len(self) // QUERIES_PER_STEP)
-            rows, groups, probes = everything, everything.tensor_split(pieces), None
-        else:
-            cells = self.team.lead(
-                lambda: plan_cells(self.features, k + 1, self.backend, self.seed)
-            )
-            rows, probes, self.recall = cells.rows.to(self.device), cells.probes, cells.recall
-            groups = rows.split(cells.sizes)
-
+            return Neighbours(ids, self.features[:, :0])
+        is_small = len(self) <= max(EXACT_ROWS.get(self.device.type, EXACT_ROWS["cpu"]), 16 * k)
+        groups, bases = self._exact_plan() if is_small else self._cell_plan(k)
         mine = self.team.share(range(len(groups)))
-        ids = rows.new_empty(sum(len(groups[group]) for group in mine), k)
-        start = 0
         for group in progress(mine, "Searching"):
-            queries = groups[group]
-            if not len(queries):
-                continue
-            candidates, base = everything, self.features
-            if probes is not None:
-                candidates = torch.cat([groups[cell] for cell in probes[group]])
-                base = base.index_select(0, candidates)
-            nearest = self.backend.search(self.features.index_select(0, queries), base, k + 1)[1]
-            ids[start : start + len(queries)] = _without(candidates[nearest], queries)
-            start += len(queries)
-        ids = self.team.gather(ids, self.device)
-        return self._measured(ids if probes is None else ids[rows.argsort()])
+            if len(queries := groups[group]):
+                candidates, base = bases(group)
+                points = self.features.index_select(0, queries)
+                nearest = candidates[self.backend.search(points, base, k + 1)[1]]
+                ids[queries] = _without(nearest, queries)
+        if self.team.size > 1:
+            part = torch.cat([ids[groups[group]] for group in mine]) if mine else None
+            ids[torch.cat(groups)] = self.team.gather(part, self.device)
+        return self._measured(ids)
+
+    def _exact_plan(self) -> _Plan:
+        pieces = self.team.size * -(-len(self) // QUERIES_PER_STEP)
+        # Rows come sorted along a direction. Met in that order, each would beat the last.
+        shuffled = shuffled_rows(len(self), self.seed, self.device)
+        base = shuffled, self.features[shuffled]
+        return torch.arange(len(self), device=self.device).tensor_split(pieces), lambda _: base
+
+    def _cell_plan(self, k: int) -> _Plan:
+        cells = self.team.lead(lambda: plan_cells(self.features, k + 1, self.backend, self.seed))
+        self.recall, groups = cells.recall, cells.rows.to(self.device).split(cells.sizes)
+
+        def base(group: int) -> tuple[torch.Tensor, torch.Tensor]:
+            candidates = torch.cat([groups[cell] for cell in cells.probes[group]])
+            return candidates, self.features.index_select(0, candidates)
+
+        return groups, base
 
     def _measured(self, ids: torch.Tensor) -> Neighbours:
         # Back ends subtract large squares, which leaves nothing of a short distance.
@@ -135,7 +144,7 @@ class Space:
 
 def middle(features: torch.Tensor) -> torch.Tensor:
     """A central point made of the data's own values, so that whole numbers and ties survive."""
-    return features[:: max(1, len(features) // 512)].cpu().median(dim=0).values.to(features.device)
+    return features[:: max(1, len(features) // 128)].cpu().median(dim=0).values.to(features.device)
 
 
 def normalise_(features: torch.Tensor) -> float:

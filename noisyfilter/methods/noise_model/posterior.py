@@ -7,6 +7,7 @@ from math import log
 import torch
 
 from noisyfilter.devices import tiles
+from noisyfilter.isolation import shuffled_rows
 from noisyfilter.methods.noise_model.evidence import Evidence
 from noisyfilter.methods.noise_model.transitions import Transitions
 
@@ -57,8 +58,7 @@ class Belief:
 
 def spread_rows(count: int, device: torch.device) -> torch.Tensor:
     """Enough rows to fit a few numbers on. Not a stride: labels often repeat with a period."""
-    shuffled = torch.randperm(count, generator=torch.Generator().manual_seed(0))
-    return shuffled[:MAX_FIT_ROWS].to(device)
+    return shuffled_rows(count, 0, device)[:MAX_FIT_ROWS]
 
 
 def first_guess(evidence: Evidence) -> Belief:

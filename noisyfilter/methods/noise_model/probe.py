@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import torch
 
-from noisyfilter.devices import tiles
+from noisyfilter.devices import dots, tiles
+from noisyfilter.isolation import shuffled_rows
 
 MAX_LANDMARKS = 1024
 FIT_ROWS, FIT_ROWS_PER_CLASS = 65_536, 256
@@ -21,14 +22,16 @@ class Probe:
     def __init__(
         self, features: torch.Tensor, classes: int, seed: int, landmarks: int = MAX_LANDMARKS
     ) -> None:
-        shuffled = torch.randperm(len(features), generator=torch.Generator().manual_seed(seed))
+        shuffled = shuffled_rows(len(features), seed, features.device)
         self._features, self._classes = features, classes
-        self._fitted = shuffled[: max(FIT_ROWS, FIT_ROWS_PER_CLASS * classes)].to(features.device)
+        self._fitted = shuffled[: max(FIT_ROWS, FIT_ROWS_PER_CLASS * classes)]
         count = min(landmarks, max(len(features) // 2, 256))
         self._kernel = _Kernel(features[self._fitted[:count]])
+        fits_a_tile = len(tiles(len(features), count, features.device)) == 1
+        self._whole = self._kernel(features) if fits_a_tile else None
         self._basis: torch.Tensor | None = None
-        # The share of a sample's prediction that its own label makes up. NaN until it is needed.
-        self._leverage = features.new_zeros(len(features)).index_fill_(0, self._fitted, torch.nan)
+        # The share of a sample's prediction that its own label makes up.
+        self._leverage = features.new_zeros(len(features))
 
     def held_out(self, labels: torch.Tensor) -> Iterator[tuple[slice, torch.Tensor]]:
         """Tiles of rows, each with its (rows, classes) scores."""
@@ -37,16 +40,14 @@ class Probe:
         sums -= prior[:, None] * sums.sum(dim=0)
         if self._basis is None:
             self._basis = _ridge_basis(gram, sums, prior, len(self._fitted))
-        basis, weights = self._basis, self._basis @ (self._basis.T @ sums.T)
+            for rows, values in self._fitted_tiles():
+                lengths = torch.linalg.vector_norm(dots(values, self._basis), dim=1)
+                self._leverage[rows] = lengths.square()
+        weights = sums @ self._basis.T @ self._basis
 
         def scores(rows: slice | torch.Tensor) -> torch.Tensor:
-            values, leverage = self._kernel(self._features[rows]), self._leverage[rows]
-            new = leverage.isnan()
-            projected = (values if new.all() else values[new]) @ basis
-            leverage[new] = torch.linalg.vector_norm(projected, dim=1).square()
-            self._leverage[rows] = leverage
-            own = leverage[:, None]
-            fitted = (values @ weights).addcmul_(own, prior)
+            own = self._leverage[rows, None]
+            fitted = dots(self._similarities(rows), weights).addcmul_(own, prior)
             fitted.scatter_add_(1, labels[rows, None], -own)
             return fitted.div_((1 - own).clamp(min=0.01))
 
@@ -64,16 +65,22 @@ class Probe:
     def _moments(self, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         width = self._kernel.width
         sums, gram = (self._features.new_zeros(size, width) for size in (self._classes, width))
-        for tile in tiles(len(self._fitted), 2 * width, labels.device):
-            rows = self._fitted[tile]
-            values = self._kernel(self._features[rows])
+        for rows, values in self._fitted_tiles():
             sums.index_add_(0, labels[rows], values)
             if self._basis is None:
                 # The decomposition reads the lower triangle only.
+                columns = values.T.contiguous()
                 for start in range(0, width, 256):
                     block = slice(start, start + 256)
-                    gram[start:, block] += values[:, start:].T @ values[:, block]
+                    gram[start:, block] += dots(columns[start:], columns[block])
         return sums, gram
+
+    def _fitted_tiles(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        for tile in tiles(len(self._fitted), 2 * self._kernel.width, self._fitted.device):
+            yield self._fitted[tile], self._similarities(self._fitted[tile])
+
+    def _similarities(self, rows: slice | torch.Tensor) -> torch.Tensor:
+        return self._kernel(self._features[rows]) if self._whole is None else self._whole[rows]
 
 
 class _Kernel:
@@ -85,15 +92,17 @@ class _Kernel:
         # Capped, so that one far outlier cannot flatten the kernel for everyone.
         spread = spread.clamp(max=4 * spread.quantile(0.9)).mean()
         self._scale = spread.rsqrt() if spread > 1e-30 else 1.0
-        self._landmarks = landmarks * self._scale
-        self._norms = self._landmarks.square().sum(dim=1)
-        self._mean = torch.zeros_like(self._norms)
+        scaled = landmarks * self._scale
+        norms = scaled.square().sum(dim=1, keepdim=True)
+        # With two more columns, one product gives the negative squared distances.
+        self._landmarks = torch.cat([2 * scaled, -norms, -torch.ones_like(norms)], dim=1)
+        self._mean = torch.zeros_like(norms[:, 0])
         self._mean = self(landmarks).mean(dim=0)
 
     def __call__(self, features: torch.Tensor) -> torch.Tensor:
         scaled = features * self._scale
-        exponent = torch.addmm(self._norms, scaled, self._landmarks.T, beta=-1, alpha=2)
-        exponent -= scaled.square().sum(dim=1, keepdim=True)
+        norms = scaled.square().sum(dim=1, keepdim=True)
+        exponent = dots(torch.cat([scaled, torch.ones_like(norms), norms], dim=1), self._landmarks)
         # The lower bound keeps denormal numbers, which are slow, out of the products.
         return exponent.clamp_(-30, 0).exp_().sub_(self._mean)
 
@@ -101,7 +110,7 @@ class _Kernel:
 def _ridge_basis(
     gram: torch.Tensor, sums: torch.Tensor, prior: torch.Tensor, rows: int
 ) -> torch.Tensor:
-    """B with B B' = (gram + penalty)^-1, less the directions that the penalty silences."""
+    """B with B' B = (gram + penalty)^-1, less the directions that the penalty silences."""
     spectrum, axes = torch.linalg.eigh(gram.cpu().double())
     rounding = -2 * spectrum.min().clamp(max=0)
     spectrum, axes = spectrum.clamp(min=0), axes.float().to(gram.device)
@@ -116,4 +125,4 @@ def _ridge_basis(
     best = torch.where(freedom > rows / 4, residual / freedom**2, torch.inf).argmin()
 
     useful = (shrink[best] > 0.02).to(gram.device)
-    return (axes * inverse[best].sqrt().float().to(gram.device))[:, useful]
+    return (axes * inverse[best].sqrt().float().to(gram.device)).T[useful]

@@ -49,12 +49,18 @@ def images(root: Path, name: str, train: bool = True) -> tuple[torch.Tensor, np.
     return pixels, y[:TRAINING_SAMPLES]
 
 
+def flip(batch: torch.Tensor) -> torch.Tensor:
+    return torch.where(torch.rand(len(batch), 1, 1, 1) < 0.5, batch.flip(-1), batch)
+
+
 def shift_and_flip(batch: torch.Tensor) -> torch.Tensor:
     size = batch.shape[-1]
     top, left = torch.randint(0, 9, (2,)).tolist()
     batch = nn.functional.pad(batch, (4, 4, 4, 4), mode="reflect")
-    batch = batch[..., top : top + size, left : left + size]
-    return torch.where(torch.rand(len(batch), 1, 1, 1) < 0.5, batch.flip(-1), batch)
+    return flip(batch[..., top : top + size, left : left + size])
+
+
+AUGMENTATIONS = {"none": nn.Identity(), "flip": flip, "shift+flip": shift_and_flip}
 
 
 def fit(
@@ -63,7 +69,7 @@ def fit(
     epochs: int,
     before_epoch: Callable[[int], object] | None = None,
     *,
-    augment: bool = False,
+    augment: Callable[[torch.Tensor], torch.Tensor],
     bfloat16: bool = False,
 ) -> None:
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
@@ -74,7 +80,7 @@ def fit(
                 before_epoch(epoch)
         for batch, labels in loader:
             with torch.autocast("cpu", enabled=bfloat16):
-                logits = model(shift_and_flip(batch) if augment else batch)
+                logits = model(augment(batch))
             optimizer.zero_grad()
             nn.functional.cross_entropy(logits.float(), labels).backward()
             optimizer.step()

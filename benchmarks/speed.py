@@ -1,11 +1,6 @@
 """Time and memory, beside the peers in the same run. Run nothing else meanwhile."""
 
-import logging
-import multiprocessing
-import time
-import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,6 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import noisyfilter as nf
 from data import arguments, clusters, corrupt, f1, load, table
+from timing import in_own_process, peak_gib, quiet, timed
 
 # Embedder and method. Each embedder runs with the default method, and each method on 128 features.
 STAGES = {
@@ -28,35 +24,7 @@ STAGES = {
     "krng": (None, "krng"),
     "srng": (None, "srng"),
     "dbscan": (None, "dbscan"),
-    "auto + krng": ("auto", "krng"),
 }
-NEED_IMAGES = ("CAE, 1 epoch", "ModelFeatures", "Pretrained", "auto + krng")
-
-
-def quiet() -> None:
-    logging.getLogger("noisyfilter").setLevel(logging.WARNING)
-    warnings.simplefilter("ignore")
-
-
-def timed(work: Callable[..., Any], *arguments: Any, repeats: int = 1, **options: Any):
-    """The median time, and the outcome."""
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        outcome = work(*arguments, **options)
-        times.append(time.perf_counter() - started)
-    return float(np.median(times)), outcome
-
-
-def in_own_process(work: Callable[..., list[Any]], *arguments: Any) -> list[Any]:
-    """So that the peak memory is this work's alone."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), quiet) as pool:
-        return pool.submit(work, *arguments).result()
-
-
-def peak_gib() -> str:
-    status = Path("/proc/self/status").read_text()
-    return f"{int(status.split('VmHWM:')[1].split()[0]) / 2**20:.2f}"
 
 
 def against_datalab(root: Path) -> None:
@@ -82,34 +50,48 @@ def against_datalab(root: Path) -> None:
 
 
 def paper_methods(root: Path) -> None:
+    import peer
+
+    x, truth = load(root, "fashion")
+    features, given = peer.hand_scaled(x), corrupt(truth, "sym", 0.15)
+
+    def rows() -> Iterator[list[object]]:
+        seconds, flagged = timed(peer.datalab, features, given)
+        yield ["Datalab", seconds, f1(flagged, given != truth)]
+        for name in ("krng", "srng", "dbscan"):
+            seconds, result = timed(nf.detect, features, given, embed=None, method=name, repeats=3)
+            yield [name, seconds, f1(result.flagged, given != truth)]
+
+    table(["60,000 x 128", "Seconds", "F1"], rows())
+
+
+def dbscan(root: Path) -> None:
     from sklearn.cluster import DBSCAN
 
     import peer
 
     x, truth = load(root, "fashion")
-    features, given = peer.hand_scaled(x), corrupt(truth, "sym", 0.15)
-    eps = float(np.median(np.sort(torch.cdist(*[torch.tensor(features[:6000])] * 2))[:, 4]))
+    components, given = peer.hand_scaled(x), corrupt(truth, "sym", 0.15)
 
-    def scikit_learn() -> np.ndarray:
+    def scikit_learn(features: np.ndarray, eps: float) -> np.ndarray:
         noise = np.zeros(len(given), bool)
         for label in range(10):
             noise[given == label] = DBSCAN(eps).fit_predict(features[given == label]) < 0
         return noise
 
-    def ours(method: Any) -> Callable[[], np.ndarray]:
-        return lambda: nf.detect(features, given, embed=None, method=method).flagged
+    def row(width: int) -> list[object]:
+        widest = np.argsort(-components.var(axis=0))[:width]
+        features = np.ascontiguousarray(components[:, widest])
+        eps = float(np.median(np.sort(torch.cdist(*[torch.tensor(features[:6000])] * 2))[:, 4]))
+        theirs, noise = timed(scikit_learn, features, eps, repeats=7)
+        ours, result = timed(
+            nf.detect, features, given, embed=None, method=nf.DBSCAN(eps), repeats=7
+        )
+        scores = (f1(found, given != truth) for found in (noise, result.flagged))
+        return [f"60,000 x {width}", theirs, ours, f"{theirs / ours:.1f}x", *scores]
 
-    contenders = {
-        "Datalab": lambda: peer.datalab(features, given),
-        **{name: ours(name) for name in ("krng", "srng", "dbscan")},
-        "scikit-learn's DBSCAN, by class": scikit_learn,
-        "DBSCAN(eps), the same eps": ours(nf.DBSCAN(eps)),
-    }
-    runs = (
-        (name, *timed(work, repeats=1 if name == "Datalab" else 3))
-        for name, work in contenders.items()
-    )
-    table(["60,000 x 128", "Seconds", "F1"], ([n, s, f1(f, given != truth)] for n, s, f in runs))
+    head = ["Data", "scikit-learn, s", "DBSCAN(eps), s", "Speed-up", "Their F1", "Our F1"]
+    table(head, map(row, (24, 128)))
 
 
 def scale_row(rows: int, width: int) -> list[object]:
@@ -130,14 +112,19 @@ def scale(root: Path) -> None:
     table(["1,000 classes", "Seconds", "Peak GiB", "F1", "Page, s", "Page, MB"], rows)
 
 
+def fashion(root: Path, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Beyond its 60,000 images, Fashion again with each image shifted by a pixel or two."""
+    x, truth = load(root, "fashion")
+    shifts = [(0, 0), (0, 2), (2, 0), (0, -2), (-2, 0), (1, 1), (1, -1), (-1, 1), (-1, -1), (2, 2)]
+    copies = [np.roll(x[:size], shift, (1, 2)) for shift in shifts[: -(-size // len(x))]]
+    return np.concatenate(copies), np.resize(truth, size)
+
+
 def stage_row(root: Path, stage: str, size: int) -> list[object]:
     embed, method = STAGES[stage]
-    on_images = size <= 60_000 and (stage in NEED_IMAGES or embed is not None)
-    x, truth = (
-        load(root, "fashion") if on_images else clusters(size, 128, 100 if size > 1000 else 10)
-    )
-    x, truth, model = x[:size], truth[:size], None
-    given = corrupt(truth, "sym", 0.15)
+    on_images = embed is not None
+    x, truth = fashion(root, size) if on_images else clusters(size, 128, min(size // 100, 100))
+    given, model = corrupt(truth, "sym", 0.15), None
     nf.detect(x[:100], given[:100] % 2, embed=embed if stage == "Pretrained" else None)  # Imports.
     if stage == "ModelFeatures":
         import networks
@@ -161,8 +148,7 @@ def stage_row(root: Path, stage: str, size: int) -> list[object]:
 
 
 def stages(root: Path) -> None:
-    cells = [(stage, size) for size in (1000, 60_000) for stage in STAGES]
-    cells += [(stage, 600_000) for stage in STAGES if stage not in NEED_IMAGES]
+    cells = [(stage, size) for size in (1000, 60_000, 600_000) for stage in STAGES]
     head = ["Stage", "Samples", "Data", "detect, s", "NoiseFilter, s", "Peak GiB", "F1"]
     table(head, (in_own_process(stage_row, root, *cell) for cell in cells))
 
@@ -197,7 +183,7 @@ def wrapper(root: Path) -> None:
 def training(root: Path) -> None:
     from training import Case, train
 
-    run = train(root, Case("cifar10", "worst", 50, ()), "filter", 0, bfloat16=True)
+    run = train(root, Case("cifar10", "worst", 50, (), 1, "shift+flip"), "filter", 0, bfloat16=True)
     added = run["filtering"] / (run["seconds"] - run["filtering"])
     row = [run["seconds"] - run["filtering"], run["filtering"], f"{added:+.1%}", run["accuracy"]]
     table(["Training 50 epochs, s", "Filtering, s", "Added", "Accuracy"], [row])
@@ -220,7 +206,7 @@ def page(root: Path) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (against_datalab, paper_methods, scale, stages, wrapper, training, page)
+    for part in (against_datalab, paper_methods, dbscan, scale, stages, wrapper, training, page)
 }
 
 if __name__ == "__main__":

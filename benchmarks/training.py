@@ -23,6 +23,7 @@ class Case(NamedTuple):
     epochs: int
     cleaners: tuple[str, ...]
     seeds: int = 1
+    augmentation: str = "none"
 
 
 BACKBONES = {f"dinov2-{size}": nf.Pretrained("facebook/dinov2-small", size) for size in (98, 140)}
@@ -32,8 +33,11 @@ CASES = {
     "fashion-clean": Case("fashion", "clean", 15, ("cleanlab", "filter"), seeds=3),
     "fashion-sym40-long": Case("fashion", "sym40", 60, ("filter",)),
     "fashion-pair30-long": Case("fashion", "pair30", 60, ("filter",)),
-    "cifar-worst": Case("cifar10", "worst", 20, ("filter", *BACKBONES)),
-    "cifar-clean": Case("cifar10", "clean", 20, ("filter",)),
+    "cifar-worst": Case("cifar10", "worst", 20, ("filter", *BACKBONES), 1, "shift+flip"),
+    "cifar-worst-flips": Case("cifar10", "worst", 20, ("filter",), 1, "flip"),
+    "cifar-worst-unaugmented": Case("cifar10", "worst", 20, ("filter",)),
+    "cifar-clean": Case("cifar10", "clean", 20, ("filter",), 1, "shift+flip"),
+    "cifar-clean-unaugmented": Case("cifar10", "clean", 20, ("filter",)),
 }
 
 
@@ -56,7 +60,7 @@ def train(root: Path, case: Case, cleaner: str, seed: int, bfloat16: bool) -> di
         loader,
         case.epochs,
         noise_filter.step if noise_filter else None,
-        augment=case.data == "cifar10",
+        augment=networks.AUGMENTATIONS[case.augmentation],
         bfloat16=bfloat16,
     )
     return {
@@ -80,7 +84,7 @@ def main() -> None:
 
     def mean_accuracy(case: Case, cleaner: str) -> float:
         keys = [
-            f"{case.data} {case.noise} {case.epochs} {cleaner} {s}"
+            f"{case.data} {case.noise} {case.epochs} {case.augmentation} {cleaner} {s}"
             for s in range(options.seeds or case.seeds)
         ]
         for seed, key in enumerate(keys):

@@ -11,7 +11,8 @@ from noisyfilter.copies import arrange
 from noisyfilter.devices import with_room
 from noisyfilter.embed import Embedding, Job
 from noisyfilter.findings import Findings
-from noisyfilter.methods import Method, Verdict
+from noisyfilter.holding import HELD, hold_suspects
+from noisyfilter.methods import Method, NoiseModel, Verdict
 from noisyfilter.review import Review, obey
 from noisyfilter.safeguards import conflicts, judgeable, spare_classes
 from noisyfilter.search import Space, choose_backend
@@ -75,7 +76,7 @@ def _judge(
 
     chosen = arrangement.chosen.to(device)
     features, labels = features.index_select(0, chosen), labels[chosen]
-    space = Space(features, backend, job.seed, team, embedding.learnt, normalise_(features))
+    space = Space(features, backend, job.seed, team, embedding.model_epochs, normalise_(features))
     verdict = method.judge(space, labels)
     own = _columns(verdict, labels.cpu().numpy())
     agreed, calibrated, note = team.lead(lambda: (own, verdict.calibrated, verdict.note))
@@ -84,6 +85,9 @@ def _judge(
     findings.judged[rows], findings.flagged[rows], findings.score[rows] = True, flagged, score
     findings.rival[rows] = classes[rival]
     findings.calibrated = calibrated
+    if embedding.model_epochs and isinstance(method, NoiseModel):
+        held = hold_suspects(findings, job, rows, predicted != numbers, note is not None)
+        sure, note = sure & ~held, HELD if held.any() else note
     names = [findings.labels.names[code] for code in classes]
     job.notes += ([note] if note else []) + conflicts(numbers, predicted, flagged, names)
     findings.about["search"] = backend.name

@@ -26,7 +26,7 @@ def advance(
         return state, None
     if state.settings != earlier.settings:  # A resumed run may have been given another embedder.
         job.learnt.clear()
-    job.epoch = epoch
+    job.epoch, job.earlier = epoch, state.findings
     if pipeline.action == "report":
         job.trained_on_errors = state.sure_errors
 

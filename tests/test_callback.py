@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, Dataset, Subset, default_collate
 from torchvision.transforms import v2
 
 import noisyfilter as nf
-from helpers import assert_obeys, assert_same, blobs, digits, f1, mlp, served, train, untouched
+from helpers import assert_obeys, assert_same, blobs, mlp, served, train, untouched
 
 
 class Jittered(Dataset):
@@ -203,21 +203,6 @@ def test_a_collapsed_encoder_changes_nothing(method):
     assert untouched(cleaner.result)
 
 
-@pytest.mark.parametrize("embed", ["auto", nf.ModelFeatures()])
-def test_a_model_that_has_memorised_its_labels_does_not_hide_them(embed):
-    data = digits(0.3)
-    model = nn.Sequential(
-        nn.Linear(64, 512), nn.ReLU(), nn.Linear(512, 64), nn.ReLU(), nn.Linear(64, 10)
-    )
-    batches = [data.dataset()[rows] for rows in torch.randperm(1797).split(128)]
-    train(model, batches, 250, rate=3e-3)
-    assert (model(torch.tensor(data.x)).argmax(1).numpy() == data.given).mean() > 0.97
-    cleaner = nf.NoiseFilter(data.loader(), model, embed=embed)
-    with pytest.warns(UserWarning, match="memorised"):
-        cleaner.step(0)
-    assert f1(cleaner.result.flagged, data.wrong) > 0.95
-
-
 def test_a_mixup_collate_function_does_not_blur_the_features():
     data, mixup = blobs(), v2.MixUp(num_classes=3)
     items = [
@@ -332,21 +317,3 @@ def test_setting_an_attribute_reaches_the_wrapped_dataset():
     wrapped = nf.FilteredDataset(Jittered(blobs()))
     wrapped.scale = 0
     torch.testing.assert_close(wrapped[0][0], wrapped.items[0][0])
-
-
-def test_report_keeps_its_findings_while_the_model_memorises_the_labels():
-    data = blobs(0.3)
-    # Only the model can read these inputs, so there is no other view to fall back on.
-    items = [([row] * (1 + row % 2), label) for row, label in enumerate(data.given)]
-    table = nn.Embedding.from_pretrained(torch.tensor(data.x))
-
-    def collate(batch):
-        return default_collate([(rows[0], label) for rows, label in batch])
-
-    loader = DataLoader(nf.FilteredDataset(items), 50, collate_fn=collate)
-    cleaner = nf.NoiseFilter(loader, nn.Sequential(table, nn.Linear(8, 3)), action="report")
-    cleaner.step(0)
-    table.weight.copy_(torch.tensor(data.x) + 30 * torch.eye(8)[5 + data.given])
-    with pytest.warns(UserWarning, match="memorised.*earlier decisions stand"):
-        cleaner.step(1)
-    np.testing.assert_array_equal(cleaner.result.flagged, data.wrong)

@@ -18,8 +18,6 @@ MEMORISED = "The model has memorised wrong labels, so its features hide them"
 INPUTS, MODEL, BOTH = range(3)
 # The model has seen the labels that it is scored on, and the inputs have not.
 FLATTERY = 1.1
-# Masking by a young model's own features takes away the hard samples that it has yet to learn.
-WARM_UP_EPOCHS = 10
 
 
 class _Choice(NamedTuple):
@@ -83,8 +81,7 @@ class Auto(Embedder):
         features, *others = parts
         if others:
             features = torch.cat([features, others[0].to(features.device)], dim=1)
-        learnt = choice.model_leads and job.epoch >= WARM_UP_EPOCHS
-        return Embedding(features, " and ".join(names), learnt)
+        return Embedding(features, " and ".join(names), job.epoch if choice.model_leads else 0)
 
     def glance(self, job: Job) -> torch.Tensor | None:
         return self._model_sample(job, 8)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
+from noisyfilter.findings import Findings
 from noisyfilter.samples import Samples
 from noisyfilter.samples.numbers import MAX_IMAGE_VALUES, Stack
 
@@ -20,6 +21,7 @@ class Job:
         learnt: Weights that an embedder has fitted. They go into checkpoints.
         cache: Work to reuse in later passes, which can be redone after a resume.
         trained_on_errors: Rows found surely wrong that the model has since trained on.
+        earlier: The decisions that the model has been training under.
         notes: Messages for the user from this pass.
     """
 
@@ -34,6 +36,7 @@ class Job:
     learnt: dict[str, torch.Tensor] = field(default_factory=dict)
     cache: dict[str, Any] = field(default_factory=dict)
     trained_on_errors: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    earlier: Findings | None = None
     notes: list[str] = field(default_factory=list)
 
     def some(self, count: int) -> np.ndarray:
@@ -52,11 +55,11 @@ class Job:
 
 
 class Embedding(NamedTuple):
-    """One row of ``features`` for each of the job's. ``learnt``: a warmed-up model made them."""
+    """One row of ``features`` for each of the job's. ``model_epochs`` is as for a ``Space``."""
 
     features: torch.Tensor
     description: str
-    learnt: bool = False
+    model_epochs: int = 0
 
 
 class Embedder(Protocol):

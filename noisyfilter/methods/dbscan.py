@@ -89,7 +89,7 @@ def _noise_rates(space: Space, labels: torch.Tensor) -> tuple[list[float], str |
     classes = int(labels.max()) + 1
     rows = shuffled_rows(len(labels), space.seed, labels.device)[: max(ESTIMATE_ROWS, 50 * classes)]
     witnesses = Witnesses(space.subset(rows), classes, ESTIMATE_LANDMARKS)
-    verdict = weigh(witnesses, labels[rows], space.learnt)
+    verdict = weigh(witnesses, labels[rows], space.model_epochs)
     sizes = torch.bincount(labels[rows], minlength=classes).clamp(min=1)
     errors = verdict.flagged
     if errors.float().mean() < NEARLY_CLEAN:  # Then most of the flags are only hard samples.

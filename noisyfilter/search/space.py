@@ -50,8 +50,8 @@ class Space:
     backend: Backend
     seed: int = 0
     team: Team = field(default_factory=Team)
-    # Whether the features come from the model that is being trained.
-    learnt: bool = False
+    # How long the model has trained on these labels, if the features are mainly its own.
+    model_epochs: int = 0
     # What a distance of 1 here is in the embedder's own units.
     unit: float = 1.0
     found: Neighbours | None = field(default=None, init=False, repr=False)

@@ -29,7 +29,7 @@ class NoiseModel:
     """
 
     def judge(self, space: Space, labels: torch.Tensor) -> Verdict:
-        verdict = weigh(Witnesses(space, int(labels.max()) + 1), labels, space.learnt)
+        verdict = weigh(Witnesses(space, int(labels.max()) + 1), labels, space.model_epochs)
         if not verdict.calibrated:
             return verdict
         remote, outlier = remoteness(space, labels)

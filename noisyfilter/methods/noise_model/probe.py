@@ -40,9 +40,9 @@ class Probe:
         sums -= prior[:, None] * sums.sum(dim=0)
         if self._basis is None:
             self._basis = _ridge_basis(gram, sums, prior, len(self._fitted))
-            for rows, values in self._fitted_tiles():
+            for fitted, values in self._fitted_tiles():
                 lengths = torch.linalg.vector_norm(dots(values, self._basis), dim=1)
-                self._leverage[rows] = lengths.square()
+                self._leverage[fitted] = lengths.square()
         weights = sums @ self._basis.T @ self._basis
 
         def scores(rows: slice | torch.Tensor) -> torch.Tensor:

@@ -26,12 +26,17 @@ TRUSTED = 0.77
 # weak ones. Its own relabels teach it nothing new, and entrench its mistakes unless it is good.
 MASK_FROM, RELABEL_FROM = 0.62, 0.87
 PLAIN_NOISE, FIRMLY_WRONG = 0.05, 0.7
+# A young model also rejects the hard samples that it has yet to learn. Its suspects are scored
+# before they are masked, in case it has memorised them by then.
+SCORE_FROM_EPOCH, MASK_FROM_EPOCH = 5, 10
 # Below this confidence, not even labels that overlap cannot explain are flagged.
 USABLE = 0.55
 # Relearning stops when a round changes less than this share of the labels.
 MAX_ROUNDS, SETTLED = 3, 0.015
 
 WHY = "the classes overlap too much in these features to tell noise from hard samples. "
+CLEAREST_ONLY = f"Flagged only the clearest errors: {WHY}{BETTER_FEATURES}"
+LEFT_ALONE = f"Left the labels alone: {WHY}{BETTER_FEATURES}"
 
 
 class Account(NamedTuple):
@@ -53,7 +58,7 @@ class Account(NamedTuple):
         return wrong.sum(dim=1) / total, suggested, best.values[:, 0] / total
 
 
-def weigh(witnesses: Witnesses, labels: torch.Tensor, learnt: bool = False) -> Verdict:
+def weigh(witnesses: Witnesses, labels: torch.Tensor, model_epochs: int = 0) -> Verdict:
     classes, evidence = witnesses.classes, witnesses.evidence(labels)
     prior = torch.bincount(labels, minlength=classes) / len(labels)
     guess = first_guess(evidence)
@@ -70,23 +75,30 @@ def weigh(witnesses: Witnesses, labels: torch.Tensor, learnt: bool = False) -> V
     noise = anchors.rough_noise(guess, labels, prior)
     belief = fit_belief(evidence, labels, noise, guess, penalty=LOOSE)
     separation = restraint.separation(belief, labels, classes)
-    clearest_only = f"Flagged only the clearest errors: {WHY}{BETTER_FEATURES}"
     undeniable = restraint.undeniable_rate(belief, labels, classes)
-    masks_only = learnt and undeniable > PLAIN_NOISE and MASK_FROM <= separation < RELABEL_FROM
-    if masks_only or separation >= TRUSTED:
-        found = _verdict(_full_account(witnesses, evidence, labels, belief, noise), labels)
-        if masks_only:
-            return replace(found, flagged=found.score > FIRMLY_WRONG, sure=None, note=clearest_only)
-        return found
+    masks_only = undeniable > PLAIN_NOISE and MASK_FROM <= separation < RELABEL_FROM
 
-    account = uniform(undeniable, belief)
-    if undeniable and restraint.confidence(account.belief, classes) >= USABLE:
+    def full() -> Verdict:
+        return _verdict(_full_account(witnesses, evidence, labels, belief, noise), labels)
+
+    if masks_only and model_epochs >= MASK_FROM_EPOCH:
+        found = full()
+        return replace(found, flagged=found.score > FIRMLY_WRONG, sure=None, note=CLEAREST_ONLY)
+    if separation >= TRUSTED:
+        return full()
+    found = _cautious_verdict(uniform(undeniable, belief), labels, undeniable)
+    if masks_only and model_epochs >= SCORE_FROM_EPOCH:
+        return replace(found, score=full().score, calibrated=False)
+    return found
+
+
+def _cautious_verdict(account: Account, labels: torch.Tensor, undeniable: float) -> Verdict:
+    if undeniable and restraint.confidence(account.belief, len(account.noise.rate)) >= USABLE:
         # Weak features can rule a label out, but not tell the right one.
-        return replace(_verdict(account, labels), sure=None, note=clearest_only)
-
+        return replace(_verdict(account, labels), sure=None, note=CLEAREST_ONLY)
     score, suggested, _ = account.posterior(labels)
-    note, predicted = f"Left the labels alone: {WHY}{BETTER_FEATURES}", account.belief.predicted
-    return Verdict(torch.zeros_like(labels).bool(), score, suggested, None, predicted, note=note)
+    nothing, predicted = torch.zeros_like(labels).bool(), account.belief.predicted
+    return Verdict(nothing, score, suggested, None, predicted, note=LEFT_ALONE)
 
 
 def _full_account(

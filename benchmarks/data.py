@@ -30,11 +30,13 @@ def load(root: Path, name: str, train: bool = True) -> tuple[np.ndarray, np.ndar
     return arrays["x" + suffix], arrays["y" + suffix]
 
 
-def clusters(rows: int, width: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Gaussian classes of unit spread, whose centres lie about eight apart."""
+def clusters(rows: int, width: int, classes: int, gap: float = 8) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian classes of unit spread, whose centres lie about ``gap`` apart."""
     rng = np.random.default_rng(0)
     truth = rng.integers(classes, size=rows)
-    centres = rng.standard_normal((classes, width), np.float32) * np.float32(8 / (2 * width) ** 0.5)
+    centres = rng.standard_normal((classes, width), np.float32) * np.float32(
+        gap / (2 * width) ** 0.5
+    )
     x = rng.standard_normal((rows, width), np.float32)
     for start in range(0, rows, 65_536):
         x[start : start + 65_536] += centres[truth[start : start + 65_536]]

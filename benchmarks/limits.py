@@ -43,7 +43,7 @@ def documents(rows: int, words: int) -> tuple[scipy.sparse.csr_array, np.ndarray
 CASES = {
     "20,000 x 7,680": (lambda: clusters(20_000, 7680, 10), "auto"),
     "50,000 x 1,000,000, sparse": (lambda: documents(50_000, 1_000_000), "auto"),
-    "200,000 x 128 in 10,000 classes": (lambda: clusters(200_000, 128, 10_000), "auto"),
+    "200,000 x 128 in 10,000 classes": (lambda: clusters(200_000, 128, 10_000, gap=12), "auto"),
     "KRNG(k=230) on 10,000 x 128": (lambda: clusters(10_000, 128, 10), nf.CutEdge(nf.KRNG(230))),
     "1,000 images of 2,240 x 2,240": (lambda: (None, load_digits().target[:1000]), "auto"),
 }

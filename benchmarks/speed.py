@@ -1,6 +1,7 @@
 """Time and memory, beside the peers in the same run. Run nothing else meanwhile."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -83,12 +84,13 @@ def dbscan(root: Path) -> None:
         widest = np.argsort(-components.var(axis=0))[:width]
         features = np.ascontiguousarray(components[:, widest])
         eps = float(np.median(np.sort(torch.cdist(*[torch.tensor(features[:6000])] * 2))[:, 4]))
-        theirs, noise = timed(scikit_learn, features, eps, repeats=7)
-        ours, result = timed(
-            nf.detect, features, given, embed=None, method=nf.DBSCAN(eps), repeats=7
-        )
+        ours = partial(nf.detect, features, given, embed=None, method=nf.DBSCAN(eps))
+        # In turns, so that a slow spell of the machine hits both.
+        turns = [(timed(scikit_learn, features, eps), timed(ours)) for _ in range(9)]
+        (_, noise), (_, result) = turns[0]
+        times = np.median([[seconds for seconds, _ in turn] for turn in turns], axis=0)
         scores = (f1(found, given != truth) for found in (noise, result.flagged))
-        return [f"60,000 x {width}", theirs, ours, f"{theirs / ours:.1f}x", *scores]
+        return [f"60,000 x {width}", *times, f"{times[0] / times[1]:.1f}x", *scores]
 
     head = ["Data", "scikit-learn, s", "DBSCAN(eps), s", "Speed-up", "Their F1", "Our F1"]
     table(head, map(row, (24, 128)))
@@ -130,6 +132,8 @@ def stage_row(root: Path, stage: str, size: int) -> list[object]:
         import networks
 
         x, model, direct = x[:, None] / np.float32(255), networks.network("fashion", 0), ""
+    elif stage == "Pretrained" and size > 60_000:
+        direct = ""  # It takes minutes, nearly all in the backbone that both interfaces run.
     else:
         direct, _ = timed(nf.detect, x, given, embed=embed, method=method)
     dataset = nf.FilteredDataset(TensorDataset(torch.from_numpy(x), torch.from_numpy(given)))

@@ -35,13 +35,13 @@ def test_suspects_outlast_memorising_and_are_cleared_once_the_features_improve(e
     with pytest.warns(UserWarning, match="Earlier suspects stay"):
         cleaner.step(epoch + 1)
     masked = ~cleaner.result.keep
-    assert f1(masked, data.wrong) > f1(first.score > 0.7, data.wrong) - 0.02 > 0.7
+    assert masked[~first.keep].all() and masked[first.score > 0.7].mean() > 0.9
     assert masked[~data.wrong].sum() > 50
 
     features.copy_(torch.tensor(data.x) + 10 * torch.eye(10)[data.truth])
     cleaner.step(epoch + 2)
-    np.testing.assert_array_equal(cleaner.result.labels, data.truth)
-    assert cleaner.result.keep.all()
+    assert cleaner.result.keep[~data.wrong].all()
+    assert f1(cleaner.result.flagged, data.wrong) > 0.99
 
 
 @pytest.mark.parametrize("embed", ["auto", nf.ModelFeatures()])

@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 import noisyfilter as nf
 from helpers import blobs
 from noisyfilter.search import Space, faiss, space
+from noisyfilter.search.tiled import TiledTorch
 
 
 @pytest.fixture(params=["faiss", "torch"])
@@ -92,3 +93,12 @@ def test_without_faiss_torch_serves_and_asking_for_it_names_the_extra(monkeypatc
 def test_faiss_gpu_is_refused_on_the_cpu():
     with pytest.raises((RuntimeError, ImportError), match=r"noisyfilter\[gpu\]"):
         nf.detect(*blobs()[:2], search="faiss-gpu", device="cpu")
+
+
+@pytest.mark.parametrize(("size", "k"), [(4001, 1), (4001, 5), (3000, 40), (130, 100)])
+def test_the_torch_search_is_exact_over_many_tiles(size, k, device):
+    points = torch.randn(size, 64, device=device)
+    squared, ids = TiledTorch().search(points, points, k)
+    pairs = torch.cdist(points.double(), points.double()).square()
+    for found in (squared.double(), pairs.gather(1, ids)):
+        torch.testing.assert_close(found, pairs.topk(k, largest=False).values, atol=1e-3, rtol=0)

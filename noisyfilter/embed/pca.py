@@ -120,9 +120,13 @@ def _decompose(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     rows, columns = matrix.shape
     if matrix.is_sparse or min(rows, columns) > max(EXACT_SIZE, 2 * rank):
-        centre = mean[None] if matrix.is_sparse else None
-        _, singular, axes = torch.svd_lowrank(matrix, min(rank + 16, rows, columns), 3, centre)
-        return singular[:rank].square().cpu(), axes[:, :rank]
+        _, singular, axes = torch.svd_lowrank(matrix, min(rank + 16, rows, columns), 3)
+        if not matrix.is_sparse:
+            return singular[:rank].square().cpu(), axes[:, :rank]
+        # Centring would make the matrix dense. The centred axes lie among these and the mean.
+        span = torch.linalg.qr(torch.cat([axes, mean[:, None]], dim=1)).Q
+        spectrum, rotation = _decompose(matrix @ span - mean @ span, mean, span.shape[1])
+        return spectrum[:rank], span @ rotation[:, :rank].to(span.device)
     gram = matrix.T @ matrix if columns <= rows else matrix @ matrix.T
     spectrum, vectors = torch.linalg.eigh(gram.cpu().double())
     spectrum, vectors = spectrum.flip(0).clamp(min=0), vectors.flip(1).float()

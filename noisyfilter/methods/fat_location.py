@@ -68,9 +68,11 @@ class FatLocation:
         length: torch.Tensor,
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """For each edge: its fat location's commonest label, and whether it leads by enough."""
-        ids, distances = (column[neighbour] for column in space.neighbours(list_length(space)))
+        ids, distances = (
+            c.index_select(0, neighbour) for c in space.neighbours(list_length(space))
+        )
         inside = (distances <= length[:, None] * (1 + 1e-6)) & (ids != sample[:, None])
         counts = distances.new_zeros(len(ids), classes).scatter_(1, labels[neighbour, None], 1.0)
-        best = counts.scatter_add_(1, labels[ids], inside.float()).topk(2)
+        best = counts.scatter_add_(1, labels.take(ids), inside.float()).topk(2)
         lead = best.values[:, 0] - best.values[:, 1]
         return best.indices[:, 0], lead >= self.margin * counts.sum(dim=1) - 1e-4

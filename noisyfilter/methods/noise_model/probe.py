@@ -59,7 +59,8 @@ class Probe:
             best = scores(some).max(dim=1)
             hits = (best.indices == labels[some]).float().mean()
             gain = max(1.0, float(hits / best.values.mean().clamp(min=1e-3)))
-        for rows in tiles(len(labels), 2 * self._kernel.width + 3 * self._classes, labels.device):
+        scratch = 2 * self._kernel.width + 3 * self._classes
+        for rows in tiles(len(labels), scratch, labels.device, at_least=256):
             yield rows, scores(rows).mul_(gain).add_(prior)
 
     def _moments(self, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

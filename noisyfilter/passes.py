@@ -24,9 +24,9 @@ def advance(
     same_terms = (state.review, state.settings) == (earlier.review, earlier.settings)
     if same_terms and state.last_due != epoch:
         return state, None
-    if state.settings != earlier.settings:  # A resumed run may have been given another embedder.
-        job.learnt.clear()
     job.epoch, job.earlier = epoch, state.findings
+    if state.settings != earlier.settings:  # A resumed run may have been given other stages.
+        job.learnt, job.earlier = {}, None
     if pipeline.action == "report":
         job.trained_on_errors = state.sure_errors
 

@@ -5,6 +5,7 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from noisyfilter.callback import NoiseFilter
 from noisyfilter.dataset import FilteredDataset
 from noisyfilter.embed import CAE, PCA, Pretrained
 from noisyfilter.folder import ClassFolders
-from noisyfilter.methods import NAMED
+from noisyfilter.methods import DBSCAN, NAMED, NoiseModel
 from noisyfilter.pipeline import detect
 from noisyfilter.result import Result
 from noisyfilter.review import Review
@@ -58,6 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--size", type=int, help="run the backbone at this image size; smaller is faster")
     add("--method", default="auto", choices=list(NAMED), help="(default: auto)")
+    add("--noise-rate", type=float, metavar="SHARE", help="the share of wrong labels, if known")
     add("--device", type=_device, help="such as cpu or cuda:1 (default: CUDA where there is one)")
     add("--review", type=Path, metavar="FILE", help="verdicts downloaded from an earlier report")
     add("--seed", type=int, default=0)
@@ -92,6 +94,11 @@ def _scan(options: argparse.Namespace) -> Result:
         Review.load(options.review)
     settings = {name: getattr(options, name) for name in ("method", "device", "review", "seed")}
     settings["embed"] = _embedder(options.embed, options.size)
+    if options.noise_rate is not None:
+        method = NAMED[options.method]
+        if not isinstance(method, NoiseModel | DBSCAN):
+            raise ValueError(f"--method {options.method} takes no --noise-rate.")
+        settings["method"] = replace(method, noise_rate=options.noise_rate)
     out.mkdir(parents=True, exist_ok=True)
     return _scan_folder(path, settings) if path.is_dir() else detect(*_arrays(path), **settings)
 

@@ -48,6 +48,8 @@ class Findings:
     keep: np.ndarray
     reviewed: np.ndarray
     calibrated: bool = False
+    # As the method gave it, for its own scores.
+    interval: tuple[float, float] | None = None
     about: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     # A method that searched no neighbours leaves that cost to whoever asks for them.
@@ -98,6 +100,12 @@ class Findings:
     @property
     def noise_rate(self) -> float:
         return float(self.wrongness.sum(dtype=float) / max(self.judged.sum(), 1))
+
+    @property
+    def noise_interval(self) -> tuple[float, float]:
+        """A method that gives no interval leaves the rate open."""
+        low, high = self.interval or (0.0, 1.0)
+        return min(low, self.noise_rate), max(high, self.noise_rate)
 
     def noise_counts(self) -> scipy.sparse.csr_array:
         """The expected number of samples of each true class (row) with each given label."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from noisyfilter.embed import Job
 from noisyfilter.findings import Findings
-from noisyfilter.methods.noise_model.weighing import FIRMLY_WRONG, PLAIN_NOISE, SCORE_FROM_EPOCH
 
+FIRMLY_WRONG, PLAIN_NOISE, SCORE_FROM_EPOCH = 0.7, 0.05, 5
 # A pass that clears this share of the suspects has lost sight of the noise.
 COLLAPSE = 0.4
 HELD = (

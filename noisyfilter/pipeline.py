@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
@@ -15,9 +15,12 @@ from noisyfilter.console import is_main_process, logger
 from noisyfilter.decisions import decide, described
 from noisyfilter.devices import default_device
 from noisyfilter.embed import Embedder, Embedding, Job, choose_embedder
+from noisyfilter.embed.direct import Probabilities
 from noisyfilter.findings import Findings
 from noisyfilter.isolation import autocast_dtype, isolated
-from noisyfilter.methods import Method, choose_method
+from noisyfilter.labels import Labels
+from noisyfilter.methods import Method, NoiseModel, choose_method
+from noisyfilter.probabilities import read_pred_probs
 from noisyfilter.report import SamplePreviews
 from noisyfilter.result import Result
 from noisyfilter.review import Review, obey
@@ -90,6 +93,7 @@ def detect(
     x: Any,
     labels: Any,
     *,
+    pred_probs: Any = None,
     embed: Any = "auto",
     method: str | Method = "auto",
     action: str = "auto",
@@ -102,7 +106,10 @@ def detect(
 
     Args:
         x: An array, tensor, data frame or SciPy sparse matrix with one row or image a sample.
+            It may be None if ``pred_probs`` is given.
         labels: One class a sample, or one-hot rows. None, NaN and -100 mean unlabeled.
+        pred_probs: Class probabilities from a model that did not train on that sample, such as
+            cross-validation gives, with columns in sorted class order. They are further evidence.
         embed: ``"auto"``, an embedder such as :class:`PCA`, a function from a batch to
             features, or None to use ``x`` as it is.
         method: ``"auto"``, ``"krng"``, ``"srng"``, ``"dbscan"``, or a method object.
@@ -115,11 +122,19 @@ def detect(
     """
     started = perf_counter()
     pipeline = Pipeline.of(embed, method, action, seed)
+    if x is None and pred_probs is None:
+        raise TypeError("detect needs x, pred_probs or both; got None for each.")
+    if pred_probs is not None:
+        if not isinstance(pipeline.method, NoiseModel):
+            raise ValueError(f"Only the default method takes pred_probs, got method={method!r}.")
+        pred_probs = read_pred_probs(pred_probs, Labels.read(labels))
+    if x is None:
+        x, pipeline = pred_probs, replace(pipeline, embedder=Probabilities())
     samples = ArraySamples(x, labels)
     verdicts = Review() if review is None else Review.load(review)
     device = default_device(x) if device is None else torch.device(device)
     job = Job(samples, np.arange(len(samples)), device, seed, search, None, autocast_dtype(device))
-    job.notes += samples.notes
+    job.notes, job.pred_probs = list(samples.notes), pred_probs
     verdicts.resolve(samples.labels(), job.rows)  # A wrong file should fail before the long work.
     with isolated(seed, device):
         findings = pipeline.decide(job, pipeline.embed(job), verdicts)

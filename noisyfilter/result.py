@@ -27,6 +27,7 @@ class Result:
         judged: False for samples that are unlabeled, in a tiny class, or not the loader's.
         classes: The classes, in the order of ``noise_matrix``.
         noise_rate: The estimated share of wrong labels among the judged.
+        noise_interval: A 90% interval for it. (0, 1) for methods that estimate none.
         notes: What the pass warned of.
         embedding: The features that were used, in words.
         search: The neighbour search that ran: ``faiss-cpu``, ``faiss-gpu`` or ``torch``.
@@ -43,7 +44,7 @@ class Result:
         self.keep, self.judged = findings.keep.copy(), findings.judged.copy()
         self.suggested = findings.labels.decode(findings.suggested)
         self.labels = findings.labels.decode(findings.assigned)
-        self.noise_rate = findings.noise_rate
+        self.noise_rate, self.noise_interval = findings.noise_rate, findings.noise_interval
         self.embedding, self.search = findings.about["embedding"], findings.about["search"]
         self.notes, self.history = list(findings.notes), list(history)
 

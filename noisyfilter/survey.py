@@ -31,7 +31,7 @@ def survey(
     # In a few dimensions, unrelated samples fall close together by chance, so the bar is higher.
     width = space.features.shape[1]
     share = min(DUPLICATE_DISTANCE, (0.1 / len(space)) ** (1 / width))
-    close = distances <= share * np.median(distances[:, -1])
+    close = (distances <= share * np.median(distances[:, -1])) & space.shows_copies
     codes = labels.cpu().numpy()
     # A twin with another label matters more than a nearer one with the same.
     twin = (close * (1 + (codes[ids] != codes[:, None]))).argmax(axis=1)

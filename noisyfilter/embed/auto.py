@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from noisyfilter.embed.contract import Embedder, Embedding, Job, UnusableFeaturesError
+from noisyfilter.embed.contract import Embedder, Embedding, Job, UnusableFeaturesError, source_of
 from noisyfilter.embed.model import ModelFeatures, is_lazy
 from noisyfilter.embed.preparing import SAMPLE_ROWS, Prepared, prepare, sample_panel
 from noisyfilter.embed.scoring import Panel, best_of
@@ -37,6 +37,7 @@ class _Inputs:
         self._prepared = prepare(job, sample)
         self.sample = self._prepared.apply(sample).cpu()
         self.description = f"the inputs, {self._prepared.name}"
+        self.source = source_of(self._stack)
         self._all = self.sample if len(sample) == len(job.rows) else None
 
     def features(self, job: Job) -> torch.Tensor:
@@ -63,7 +64,7 @@ class Auto(Embedder):
         inputs = _inputs(job, needed=raw is None)
         if raw is None:
             assert inputs is not None
-            return Embedding(inputs.features(job), inputs.description)
+            return Embedding(inputs.features(job), inputs.description, inputs.source)
 
         prepared = prepare(job, raw)
         sample, panel = prepared.apply(raw).cpu(), sample_panel(job)
@@ -81,7 +82,8 @@ class Auto(Embedder):
         features, *others = parts
         if others:
             features = torch.cat([features, others[0].to(features.device)], dim=1)
-        return Embedding(features, " and ".join(names), job.epoch if choice.model_leads else 0)
+        source = "features" if inputs is None or choice.source == MODEL else inputs.source
+        return Embedding(features, " and ".join(names), source, job.epoch if choice.model_leads else 0)
 
     def glance(self, job: Job) -> torch.Tensor | None:
         return self._model_sample(job, 8)

@@ -1,7 +1,7 @@
 """What an embedder is given, and what it returns."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -9,6 +9,10 @@ import torch
 from noisyfilter.findings import Findings
 from noisyfilter.samples import Samples
 from noisyfilter.samples.numbers import MAX_IMAGE_VALUES, Stack
+
+Source = Literal["images", "text", "table", "features", "probabilities"]
+# Wider rows are reduced, which mixes their columns.
+MAX_TABLE_WIDTH = 128
 
 
 @dataclass(eq=False)
@@ -37,6 +41,7 @@ class Job:
     cache: dict[str, Any] = field(default_factory=dict)
     trained_on_errors: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     earlier: Findings | None = None
+    pred_probs: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
 
     def some(self, count: int) -> np.ndarray:
@@ -55,11 +60,23 @@ class Job:
 
 
 class Embedding(NamedTuple):
-    """One row of ``features`` for each of the job's. ``model_epochs`` is as for a ``Space``."""
+    """One row of ``features`` for each of the job's.
+
+    Attributes:
+        source: What the features are made of. For "table", they are its own columns.
+        model_epochs: How long the model behind them has trained on these labels.
+    """
 
     features: torch.Tensor
     description: str
+    source: Source = "features"
     model_epochs: int = 0
+
+
+def source_of(stack: Stack) -> Source:
+    if stack.is_image or stack.is_text:
+        return "text" if stack.is_text else "images"
+    return "table" if stack.shape[0] <= MAX_TABLE_WIDTH else "features"
 
 
 class Embedder(Protocol):

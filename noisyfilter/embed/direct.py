@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from noisyfilter.embed.contract import Embedder, Embedding, Job
+from noisyfilter.embed.contract import Embedder, Embedding, Job, source_of
 from noisyfilter.embed.model import call
 from noisyfilter.embed.pca import flat, shifted
 from noisyfilter.isolation import evaluating
+from noisyfilter.probabilities import as_features
 from noisyfilter.samples.numbers import MAX_DENSE_WIDTH, as_tensor
 from noisyfilter.search.space import middle
 
@@ -34,7 +35,16 @@ class AsGiven(Embedder):
         def features(batch: torch.Tensor) -> torch.Tensor:
             return shifted(batch.to_dense(), origin, job.device)
 
-        return Embedding(job.samples.map(features, job.rows, stack), "the inputs as they are")
+        given = job.samples.map(features, job.rows, stack)
+        return Embedding(given, "the inputs as they are", source_of(stack))
+
+
+@dataclass(frozen=True)
+class Probabilities(Embedder):
+    def embed(self, job: Job) -> Embedding:
+        assert job.pred_probs is not None
+        features = torch.from_numpy(as_features(job.pred_probs[job.rows]))
+        return Embedding(features, "the predicted probabilities", "probabilities")
 
 
 @dataclass(frozen=True)

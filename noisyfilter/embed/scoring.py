@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from noisyfilter.methods.noise_model import weigh
-from noisyfilter.methods.noise_model.evidence import Witnesses
-from noisyfilter.methods.noise_model.posterior import first_guess
+from noisyfilter.methods.noise_model import infer
+from noisyfilter.methods.noise_model.evidence import votes_and_probe
 from noisyfilter.search import Space
 
 LANDMARKS = 192
@@ -44,16 +43,16 @@ class Panel:
     def score(self, features: torch.Tensor) -> float:
         """The share of the labels' variance that held-out predictions explain."""
         labels = self.labels.to(features.device)
-        candidates, values = self._witnesses(features).evidence(labels)
+        candidates, support = self._held_out(features)
         prior = torch.bincount(labels) / len(labels)
-        predicted = (values[..., 1] + values[..., -1]) / 2 - prior[candidates]
+        predicted = support - prior[candidates]
         actual = (candidates == labels[:, None]).float() - prior[candidates]
         covariance = (predicted * actual).sum().clamp(min=0)
         variances = predicted.square().sum() * len(labels) * (1 - prior.square().sum())
         return float(covariance.square() / variances.clamp(min=1e-12))
 
     def sure_errors(self, features: torch.Tensor) -> torch.Tensor:
-        verdict = weigh(self._witnesses(features), self.labels.to(features.device))
+        verdict = infer(Space.of(features, self.search), self.labels.to(features.device), landmarks=LANDMARKS)
         errors: torch.Tensor = verdict.flagged & (verdict.score > SURELY_WRONG)
         return errors.cpu()
 
@@ -61,14 +60,16 @@ class Panel:
         """Whether ``features`` put known errors among the class that they were wrongly given."""
         if errors.sum() < MIN_KNOWN_ERRORS:
             return False
-        evidence = self._witnesses(features).evidence(self.labels.to(features.device))
-        agrees = first_guess(evidence).predicted.cpu() == self.labels
+        candidates, support = self._held_out(features)
+        agrees = candidates.gather(1, support.argmax(dim=1, keepdim=True))[:, 0].cpu() == self.labels
         # Weak features side with some errors by luck, and then miss as many right labels.
         luck = (1 - agrees[~errors].float().mean()) / int(self.labels.max())
         return bool(agrees[errors].float().mean() > MEMORISED_SHARE + luck)
 
-    def _witnesses(self, features: torch.Tensor) -> Witnesses:
-        return Witnesses(Space.of(features, self.search), int(self.labels.max()) + 1, LANDMARKS)
+    def _held_out(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        space, labels = Space.of(features, self.search), self.labels.to(features.device)
+        candidates, (votes, probed) = votes_and_probe(space, labels, None, LANDMARKS)
+        return candidates, (votes + probed) / 2
 
 
 def best_of(scores: list[float]) -> int:

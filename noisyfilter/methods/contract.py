@@ -1,6 +1,6 @@
 """What a method is given, and what it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, runtime_checkable
 
 import torch
@@ -21,6 +21,7 @@ class Verdict:
             that look like another one are reported.
         calibrated: Whether ``score`` is the probability that the label is wrong.
         note: Something the user should know, such as why nothing was flagged.
+        noise_interval: A 90% interval for the share of wrong labels.
     """
 
     flagged: Any
@@ -30,6 +31,12 @@ class Verdict:
     predicted: Any = None
     calibrated: bool = False
     note: str | None = None
+    noise_interval: tuple[float, float] | None = None
+
+    def take(self, rows: Any) -> "Verdict":
+        """The verdict on each of ``rows``."""
+        names = ("flagged", "score", "suggested", "sure", "predicted")
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
 
 @runtime_checkable

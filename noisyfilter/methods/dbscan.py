@@ -1,6 +1,6 @@
 """Yang and Whinston's filter: DBSCAN inside each class, with its noise points masked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -8,7 +8,7 @@ import torch
 from noisyfilter.checks import check_count, check_number
 from noisyfilter.isolation import shuffled_rows
 from noisyfilter.methods.contract import Verdict
-from noisyfilter.methods.noise_model import Witnesses, weigh
+from noisyfilter.methods.noise_model import infer
 from noisyfilter.search import Space
 
 # Density separates wrong labels from right ones only roughly, so more than the errors must go.
@@ -88,8 +88,8 @@ def _noise_rates(space: Space, labels: torch.Tensor) -> tuple[list[float], str |
     """The share of wrong labels in each given class."""
     classes = int(labels.max()) + 1
     rows = shuffled_rows(len(labels), space.seed, labels.device)[: max(ESTIMATE_ROWS, 50 * classes)]
-    witnesses = Witnesses(space.subset(rows), classes, ESTIMATE_LANDMARKS)
-    verdict = weigh(witnesses, labels[rows], space.model_epochs)
+    present = labels[rows].unique(return_inverse=True)[1]
+    verdict = infer(replace(space.subset(rows), tabular=False), present, landmarks=ESTIMATE_LANDMARKS)
     sizes = torch.bincount(labels[rows], minlength=classes).clamp(min=1)
     errors = verdict.flagged
     if errors.float().mean() < NEARLY_CLEAN:  # Then most of the flags are only hard samples.

@@ -4,12 +4,11 @@ import torch
 
 # Standard errors above chance. Neighbouring predictions are not independent, hence the margin.
 SIGNIFICANCE = 4.0
-BETTER_FEATURES = (
-    "Stronger features would help: your model's, if you pass it to NoiseFilter, or a pretrained "
-    "backbone's: embed=Pretrained(name), or for scan, --embed facebook/dinov2-small."
-)
-NO_SIGNAL = (
-    "Left the labels alone: these features predict them no better than chance. " + BETTER_FEATURES
+NO_SIGNAL = "Left the labels alone: these features predict them no better than chance."
+UNCERTAIN = (
+    "The classes overlap in these features, so the noise rate is uncertain. Verdicts on about 100 "
+    "random samples would narrow it (review=), and so would a known rate: "
+    "NoiseModel(noise_rate=), or for scan, --noise-rate."
 )
 
 

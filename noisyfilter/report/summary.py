@@ -21,7 +21,9 @@ def outcome(findings: Findings) -> str:
     if findings.about["action"] == "report":
         text = "Nothing was changed."
     if findings.calibrated:
-        text += f" The estimated noise rate is {_percent(findings.noise_rate)}."
+        text += f" The estimated noise rate is {_percent(findings.noise_rate)}"
+        low, high = findings.noise_interval
+        text += f" (90% interval: {low:.1%} to {high:.1%})." if findings.interval else "."
     if unjudged := int((~findings.judged).sum()):
         text += f" {unjudged:,} sample(s) were not judged."
     return text

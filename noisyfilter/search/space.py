@@ -50,8 +50,10 @@ class Space:
     backend: Backend
     seed: int = 0
     team: Team = field(default_factory=Team)
-    # How long the model has trained on these labels, if the features are mainly its own.
-    model_epochs: int = 0
+    # Whether the features are a table's own columns, on which trees can split.
+    tabular: bool = False
+    # Whether samples with equal features are copies. Those with equal probabilities are not.
+    shows_copies: bool = True
     # What a distance of 1 here is in the embedder's own units.
     unit: float = 1.0
     found: Neighbours | None = field(default=None, init=False, repr=False)
@@ -82,8 +84,24 @@ class Space:
     def device(self) -> torch.device:
         return self.features.device
 
-    def subset(self, rows: torch.Tensor) -> "Space":
-        return replace(self, features=self.features[rows])
+    def subset(self, rows: torch.Tensor, k: int = 0) -> "Space":
+        """These rows alone. With ``k``, that many neighbours are taken from the lists at hand."""
+        part = replace(self, features=self.features[rows])
+        if self.found is None or not 0 < k < min(len(rows), self.found.ids.shape[1]):
+            return part
+        places = torch.full((len(self),), -1, device=self.device)
+        places[rows] = torch.arange(len(rows), device=self.device)
+        ids = places[self.found.ids[rows]]
+        order = (ids < 0).byte().argsort(dim=1, stable=True)[:, :k]
+        ids, distances = ids.gather(1, order), self.found.distances[rows].gather(1, order)
+        short = (ids[:, -1] < 0).nonzero()[:, 0]
+        if len(short) * len(rows) <= EXACT_ROWS["cpu"] ** 2:  # Else a new search costs less.
+            if len(short):
+                nearest = self.backend.search(part.features[short], part.features, k + 1)[1]
+                ids[short] = _without(nearest, short)
+                distances[short] = torch.linalg.vector_norm(part.offsets(short, ids[short]), dim=2)
+            part.found = Neighbours(ids, distances)
+        return part
 
     def neighbours(self, k: int) -> Neighbours:
         """The ``min(k, n - 1)`` nearest other samples of each sample."""

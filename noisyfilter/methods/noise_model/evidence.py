@@ -1,48 +1,134 @@
-"""What the other samples say about each sample's class."""
+"""What the other samples say about each sample's label."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
+import scipy.optimize
 import torch
 
+from noisyfilter.isolation import shuffled_rows
+from noisyfilter.methods.noise_model import forest
+from noisyfilter.methods.noise_model.discriminant import discriminant, narrowed
 from noisyfilter.methods.noise_model.probe import MAX_LANDMARKS, Probe
 from noisyfilter.search import Space
 
-NEIGHBOURS = 32
+NEIGHBOURS = 24
 # A neighbour's vote falls by a factor of e over this many ranks.
-VOTE_WIDTHS = (2.0, 8.0, 32.0)
+VOTE_WIDTH = 8.0
 # Only each sample's likeliest classes are kept, so memory does not follow the number of classes.
 CANDIDATES = 10
+# Enough rows to fit a few numbers on. More would only magnify what the model leaves out.
+FIT_ROWS = 4096
+# A prior on the sources' weights: equal, and together making unanimous evidence near certain.
+TOTAL_WEIGHT, WEIGHT_PENALTY = 6.0, 0.3
 
 
-class Evidence(NamedTuple):
-    """``values`` (n, candidates, sources) estimate how often each class is the given label.
+@dataclass(frozen=True)
+class Evidence:
+    """``support`` estimates how often samples like this one are labelled as each of ``candidates``.
 
-    Neither they nor ``candidates`` (n, candidates) depend on the sample's own label.
+    Both are (n, candidates), and neither depends on the sample's own label. ``linear`` is what the
+    discriminant alone says, on the columns ``features``. ``sample`` holds the rows to fit on.
     """
 
+    labels: torch.Tensor
     candidates: torch.Tensor
-    values: torch.Tensor
+    support: torch.Tensor
+    linear: torch.Tensor
+    features: torch.Tensor
+    sample: torch.Tensor
+
+    @cached_property
+    def shares(self) -> torch.Tensor:
+        return torch.bincount(self.labels) / len(self.labels)
+
+    @property
+    def classes(self) -> int:
+        return len(self.shares)
+
+    @cached_property
+    def predicted(self) -> torch.Tensor:
+        return self.candidates.gather(1, self.support.argmax(dim=1, keepdim=True))[:, 0]
+
+    @cached_property
+    def hardness(self) -> torch.Tensor:
+        """Each sample's place, from 0 (clearest) to 1, among those predicted into its class."""
+        order = margin(self.support).argsort(descending=True, stable=True)
+        classes, by_class = self.predicted[order].sort(stable=True)
+        places = torch.arange(len(order), device=order.device) + 0.5
+        places = (places - torch.searchsorted(classes, classes)) / torch.bincount(classes)[classes]
+        return torch.empty_like(places).index_put_((order[by_class],), places)
 
 
-class Witnesses:
-    """The neighbours and the probe of one space, ready to be asked about any labels."""
+def margin(support: torch.Tensor) -> torch.Tensor:
+    best_two = support.topk(2).values
+    return best_two[:, 0] - best_two[:, 1]
 
-    def __init__(self, space: Space, classes: int, landmarks: int = MAX_LANDMARKS) -> None:
-        self.classes = classes
-        self._ids = space.neighbours(NEIGHBOURS).ids
-        ranks = torch.arange(self._ids.shape[1], device=space.device, dtype=torch.float32)
-        self._weights = torch.stack([(-ranks / width).softmax(0) for width in VOTE_WIDTHS], dim=1)
-        self._probe = Probe(space.features, classes, space.seed, landmarks)
 
-    def evidence(self, labels: torch.Tensor, candidates: torch.Tensor | None = None) -> Evidence:
-        kept = min(self.classes, CANDIDATES)
-        chosen = labels.new_empty(len(labels), kept) if candidates is None else candidates
-        values = self._weights.new_empty(len(labels), kept, len(VOTE_WIDTHS) + 1)
-        for rows, scores in self._probe.held_out(labels):
-            voters, weights = labels[self._ids[rows]], self._weights
-            if candidates is None:
-                votes = weights.mean(dim=1).expand(voters.shape)
-                chosen[rows] = scores.scatter_add(1, voters, votes).topk(kept).indices
-            values[rows, :, :-1] = (chosen[rows, :, None] == voters[:, None]).float() @ weights
-            values[rows, :, -1] = scores.gather(1, chosen[rows])
-        return Evidence(chosen, values)
+def gather_evidence(
+    space: Space,
+    labels: torch.Tensor,
+    pred_probs: torch.Tensor | None = None,
+    landmarks: int = MAX_LANDMARKS,
+) -> Evidence:
+    order = shuffled_rows(len(labels), space.seed, labels.device)
+    sample, classes = order[:FIT_ROWS], int(labels.max()) + 1
+    candidates, sources = votes_and_probe(space, labels, pred_probs, landmarks)
+    features = narrowed(space.features, sample)
+    sources.append(linear := discriminant(features, labels, candidates))
+    if space.tabular and classes <= forest.MAX_CLASSES:
+        sources.append(forest.forest(space.features, labels, candidates, order))
+    if pred_probs is not None:
+        sources.append(pred_probs.gather(1, candidates))
+    weights = _source_weights([source[sample] for source in sources], candidates, labels, sample)
+    support = sum(weight * source for weight, source in zip(weights, sources, strict=True))
+    return Evidence(labels, candidates, torch.as_tensor(support), linear, features, sample)
+
+
+def votes_and_probe(
+    space: Space, labels: torch.Tensor, pred_probs: torch.Tensor | None, landmarks: int
+) -> tuple[torch.Tensor, list[torch.Tensor]]:
+    """Each sample's candidate classes, and what these two sources say of them."""
+    classes, ids = int(labels.max()) + 1, space.neighbours(NEIGHBOURS).ids
+    weights = (-torch.arange(ids.shape[1], device=space.device) / VOTE_WIDTH).softmax(dim=0)
+    candidates = labels.new_empty(len(labels), min(classes, CANDIDATES))
+    votes, probed = weights.new_empty(2, *candidates.shape)
+    for rows, scores in Probe(space.features, classes, space.seed, landmarks).held_out(labels):
+        voters = labels[ids[rows]]
+        tally = torch.zeros_like(scores).scatter_add_(1, voters, weights.expand(voters.shape))
+        total = scores + tally if pred_probs is None else scores + tally + pred_probs[rows]
+        candidates[rows] = total.topk(candidates.shape[1]).indices
+        votes[rows], probed[rows] = (part.gather(1, candidates[rows]) for part in (tally, scores))
+    return candidates, [votes, probed]
+
+
+def _source_weights(
+    sources: list[torch.Tensor], candidates: torch.Tensor, labels: torch.Tensor, rows: torch.Tensor
+) -> list[float]:
+    """The mix that makes the labels likeliest, allowing that some share of them is random.
+
+    No weight is negative: leaving a sample out lowers its own class's support a little, and a
+    negative weight would read its label back from that.
+    """
+    log_shares = (torch.bincount(labels) / len(labels)).log()
+    terms = torch.stack([*sources, log_shares[candidates[rows]]]).mT.cpu().contiguous()
+    is_given = (candidates[rows] == labels[rows, None]).T.cpu().float().contiguous()
+    flat, luck = terms.flatten(1), 1 / len(log_shares)
+    centre = torch.tensor([TOTAL_WEIGHT / len(sources)] * len(sources) + [0.0])
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        # The random share is in tenths, so that all values move on one scale.
+        weights, random = torch.from_numpy(values[:-1]).float(), values[-1] / 10
+        belief = (weights @ flat).view(is_given.shape).softmax(dim=0)
+        own = (belief * is_given).sum(dim=0)
+        chance = (1 - random) * own + random * luck
+        slope = flat @ ((belief - is_given) * ((1 - random) * own / chance)).flatten()
+        slope += 2 * WEIGHT_PENALTY * (weights - centre)
+        total = WEIGHT_PENALTY * (weights - centre).square().sum() - chance.double().log().sum()
+        return float(total), np.append(slope.numpy(), float(((own - luck) / chance).sum()) / 10)
+
+    bounds = [(1e-3, None)] * len(sources) + [(None, None), (0.01, 9)]
+    start = np.append(centre.numpy(), 1)
+    best = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6})
+    return (best.x[: len(sources)] / best.x[: len(sources)].sum()).tolist()

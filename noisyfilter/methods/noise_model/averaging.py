@@ -1,0 +1,129 @@
+"""The posterior over noise processes and rates. docs/noise-model.md gives the equation.
+
+Arrays are (processes, rates), and with hidden errors (processes, rates, hidden odds).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import Akima1DInterpolator
+from scipy.special import log_expit, log_softmax, logsumexp, softmax
+
+from noisyfilter.methods.noise_model.fitting import RATES, Profile
+from noisyfilter.methods.noise_model.processes import Kind
+
+# Noise and overlap often explain the labels equally well. The prior then favours classes that are
+# apart, with this many nats for each unit of 1 / sqrt(overlap). No classes are wholly apart.
+SEPARATION_PRIOR, LEAST_OVERLAP = 12.0, 0.03
+SE = 0.5
+# That preference has half its strength where the features explain this many labels.
+HALF_SIGNAL = 12.0
+# In nats, against uniform noise: overlap looks like either of these.
+SHAPE_PENALTY = {Kind.PAIRWISE: 3.0, Kind.REGIONAL: 3.0}
+# People's errors on hard samples look like overlap, so their rate is about twice what a constant
+# rate shows, give or take this much in its log. Only a large gain in separation reveals them.
+HUMAN_RATIO, HUMAN_SPREAD, HUMAN_SEPARATION_PRIOR = 2.0, 0.5, 48.0
+# Errors that follow the features leave no trace in the data. One data set in ten is taken to have
+# them, at one of these odds, and the lower ones more often.
+HIDDEN_ODDS, HIDDEN_PRIOR = np.append(0, np.geomspace(0.02, 8, 23)), 0.1
+# How far off a known rate may be, and how often a verdict is.
+KNOWN_RATE_ERROR, VERDICT_ERROR = 0.005, 0.01
+TEMPER = 0.5
+
+# The likelihood is often narrower than the gaps between the fitted rates.
+_FINE = np.linspace(0, RATES - 1, 8 * (RATES - 1) + 1)
+_LINEAR = np.maximum(1 - np.abs(_FINE[:, None] - np.arange(RATES)), 0)
+
+
+class Verdicts(NamedTuple):
+    """For reviewed samples: ``score`` is (processes, rates, samples), before the verdict."""
+
+    score: np.ndarray
+    doubt: np.ndarray
+    wrong: np.ndarray
+
+
+class RatePosterior(NamedTuple):
+    """``weights`` is over the fitted rates, and sums to 1. ``likely`` rates are reached at 5:1."""
+
+    weights: np.ndarray
+    interval: tuple[float, float]
+    likely: float
+
+
+def hidden_errors(doubt: np.ndarray) -> np.ndarray:
+    """(hidden odds, samples): the chance that a label which passes for right is wrong."""
+    odds = HIDDEN_ODDS[:, None].astype(np.float32) * doubt
+    return odds / (1 + odds)
+
+
+def weigh(
+    profiles: list[Profile],
+    doubt: np.ndarray,
+    known_rate: float | None = None,
+    verdicts: Verdicts | None = None,
+) -> RatePosterior:
+    """``profiles`` begin with the uniform process, and ``doubt`` is for their samples."""
+    score = np.stack([profile.score for profile in profiles])
+    hidden = (1 - score) @ hidden_errors(doubt).T / len(doubt)
+    rates = _LINEAR @ (np.stack([profile.noise_rate for profile in profiles])[..., None] + hidden)
+    by_labels = _log_posterior(profiles, rates[..., 0])[..., None]
+
+    hidden_prior = HIDDEN_PRIOR * softmax(-np.log(HIDDEN_ODDS[1:]) / 2)
+    by_knowledge = np.log(np.append(1 - HIDDEN_PRIOR, hidden_prior))
+    if known_rate is not None:
+        by_knowledge = by_knowledge - ((rates - known_rate) / KNOWN_RATE_ERROR) ** 2 / 2
+    if verdicts is not None:
+        # Given the label, so that it does not matter how the reviewed samples were chosen.
+        right = (1 - verdicts.score[:, :, None]) * (1 - hidden_errors(verdicts.doubt))
+        chance = np.abs(verdicts.wrong - right) * (1 - 2 * VERDICT_ERROR) + VERDICT_ERROR
+        by_knowledge = by_knowledge + _LINEAR @ np.log(chance).sum(axis=3)
+
+    weights = softmax(by_labels + by_knowledge)
+    tempered = softmax(TEMPER * by_labels + by_knowledge)
+    low, high = _quantiles(rates, tempered, [0.05, 0.95])
+    return RatePosterior(_LINEAR.T @ weights, (low, high), *_quantiles(rates, weights, [1 / 6]))
+
+
+def _log_posterior(profiles: list[Profile], rates: np.ndarray) -> np.ndarray:
+    kinds = [profile.kind for profile in profiles]
+    log_likelihood = _smooth(np.stack([profile.log_likelihood for profile in profiles]))
+    separation = _separation_gain(profiles)
+    # Overlap can imitate a shape of noise, so a better fit than uniform noise counts only slowly.
+    lead = (log_likelihood.max(axis=1) - log_likelihood[0].max()).clip(min=0)
+    penalty = lead - np.log1p(lead) + [SHAPE_PENALTY.get(kind, 0) for kind in kinds]
+    weights = log_likelihood + SEPARATION_PRIOR * separation - penalty[:, None]
+    # No noise at all is as likely as all rates of uniform noise together.
+    weights[:, 1:] -= np.log(len(_FINE) - 1)
+    weights[1:, 0] = -np.inf
+    if Kind.HUMAN not in kinds:
+        return log_softmax(weights)
+
+    # The constant rates say whether there is noise; the human process competes for its share.
+    human = kinds.index(Kind.HUMAN)
+    weights[human] = -np.inf
+    noisy, given_noise = logsumexp(weights[:, 1:]), softmax(weights[:, 1:])
+    merit = (log_likelihood + HUMAN_SEPARATION_PRIOR * separation)[:, 1:]
+    expected = HUMAN_RATIO * (given_noise * rates[:, 1:]).sum()
+    human_merit = merit[human] - (np.log(rates[human, 1:] / expected) / HUMAN_SPREAD) ** 2 / 2
+    log_odds = human_merit.max() - (given_noise * merit).sum()
+    weights[:, 1:] += log_expit(-log_odds)
+    weights[human, 1:] = noisy + log_expit(log_odds) + log_softmax(human_merit)
+    return log_softmax(weights)
+
+
+def _separation_gain(profiles: list[Profile]) -> np.ndarray:
+    """How much farther apart the true classes are at each rate than with no noise."""
+    overlap, count = np.stack([profile.overlap for profile in profiles]), profiles[0].score.shape[1]
+    signal = count * max(1 - overlap[0, 0], 0)
+    separation = np.exp(-_smooth(np.log(overlap + LEAST_OVERLAP + SE / count**0.5)) / 2)
+    return (separation - separation[:, :1]) * signal**2 / (signal**2 + HALF_SIGNAL**2)
+
+
+def _smooth(values: np.ndarray) -> np.ndarray:
+    return Akima1DInterpolator(np.arange(RATES), values, axis=1, method="makima")(_FINE)
+
+
+def _quantiles(values: np.ndarray, weights: np.ndarray, levels: list[float]) -> list[float]:
+    order = values.argsort(axis=None)
+    return values.flat[order[np.searchsorted(weights.flat[order].cumsum(), levels)]].tolist()

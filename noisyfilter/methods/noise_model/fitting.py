@@ -1,0 +1,124 @@
+"""Fitting the true classes under a noise process, at each of a grid of rates."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from noisyfilter.methods.noise_model.processes import Kind, Process, Rows
+
+RATES = 12
+# A weak Gaussian prior around zero, which keeps the weights finite where classes are far apart.
+WEIGHT_PENALTY = 0.02
+MAX_STEPS, SETTLED_GAIN = 20, 0.02
+
+
+class Joint(NamedTuple):
+    """(rates, columns, samples): P(true class), and P(true class, given label) in two parts."""
+
+    belief: torch.Tensor
+    right: torch.Tensor
+    wrong: torch.Tensor
+
+    @property
+    def score(self) -> torch.Tensor:
+        """P(the label is wrong | the label)."""
+        wrong = self.wrong.sum(dim=1)
+        return wrong / (wrong + self.right.sum(dim=1)).clamp(min=1e-30)
+
+
+class Profile(NamedTuple):
+    """How well a process explains the evidence's sample, with one entry for each rate.
+
+    Attributes:
+        noise_rate: The share of all labels that is wrong.
+        overlap: How mixed the true classes are where the process acts, from 0 to 1 (chance).
+        score: (rates, samples): the probability that each label is wrong.
+    """
+
+    kind: Kind
+    log_likelihood: np.ndarray
+    noise_rate: np.ndarray
+    overlap: np.ndarray
+    score: np.ndarray
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The softmax ``weights`` that give the true classes, for each of the ``rates``."""
+
+    process: Process
+    rates: torch.Tensor
+    weights: torch.Tensor
+    impurity: torch.Tensor
+    profile: Profile
+
+    def joint(self, chosen: Rows, rows: Rows) -> Joint:
+        rates = self.rates[chosen]
+        belief = _belief(self.weights[chosen], self.process.terms(rates, rows))
+        return Joint(belief, *(belief * part for part in self.process.label_chances(rates, rows)))
+
+
+def fit(process: Process, uniform: Fit | None = None) -> Fit:
+    evidence, rows = process.evidence, process.evidence.sample
+    # Even in the angle, where a rate's sampling error is the same everywhere.
+    severity = torch.linspace(0, 1.28, RATES, device=rows.device).sin().square()
+    rates = severity * process.limit
+    terms, (right, wrong) = process.terms(rates, rows), process.label_chances(rates, rows)
+    weights, log_likelihood, belief = _likeliest_weights(terms, right + wrong)
+
+    noise_rate = process.error_rates(rates, evidence.predicted[rows][None], rows).mean(dim=(1, 2))
+    candidates = evidence.candidates[rows].T.flatten()
+    sizes = belief.new_zeros(RATES, evidence.classes)
+    sizes.index_add_(1, candidates, belief.flatten(1)[:, : len(candidates)] / len(rows))
+    # Gini impurity, over what class sizes alone would give: emptying a class explains nothing.
+    impurity = 1 - belief.square().sum(dim=1)
+    if uniform:  # Without noise, all processes are the same one.
+        impurity[0] = uniform.impurity[0]
+    overlap = impurity @ process.exposure / (1 - sizes.square().sum(dim=1)).clamp(min=1e-6)
+    score = Joint(belief, belief * right, belief * wrong).score
+    columns = (column.cpu().numpy() for column in (log_likelihood, noise_rate, overlap, score))
+    return Fit(process, rates, weights, impurity, Profile(process.kind, *columns))
+
+
+def _belief(weights: torch.Tensor, terms: torch.Tensor) -> torch.Tensor:
+    logits = weights[:, None] @ terms.flatten(2)
+    return logits.view(len(terms), *terms.shape[2:]).softmax(dim=1)
+
+
+def _likeliest_weights(
+    terms: torch.Tensor, chances: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Newton's method for all rates at once: the weights, their log likelihood, and the belief."""
+    terms = terms.contiguous()
+    flat, count = terms.flatten(2), terms.shape[1]
+
+    def evaluate(weights: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        belief = _belief(weights, terms)
+        joint = belief * chances
+        total = joint.sum(dim=1, keepdim=True).clamp_(min=1e-30)
+        value = total.log().sum(dim=(1, 2)) - WEIGHT_PENALTY * weights.square().sum(dim=1)
+        return value, belief, joint.div_(total)
+
+    weights = terms.new_tensor([3.0, 1.0, 0.0, 1.0][:count]).repeat(len(terms), 1)
+    value, belief, posterior = evaluate(weights)
+    reach = torch.ones_like(value)
+    for _ in range(MAX_STEPS):
+        before, after = ((terms * part[:, None]).sum(dim=2) for part in (belief, posterior))
+        slope = (after - before).sum(dim=2) - 2 * WEIGHT_PENALTY * weights
+        curvature = (flat * (belief - posterior).flatten(1)[:, None]) @ flat.mT
+        spectrum, axes = torch.linalg.eigh((curvature + after @ after.mT - before @ before.mT).cpu())
+        inverse = (axes / (spectrum.abs() + 2 * WEIGHT_PENALTY)[:, None]) @ axes.mT
+        step = (inverse.to(slope.device) @ slope[:, :, None])[:, :, 0] * reach[:, None]
+        # A rate that cannot catch up with the best one needs no polishing.
+        gain = (step * slope).sum(dim=1) / 2
+        if (gain < SETTLED_GAIN * (1 + value.max() - value)).all():
+            break
+        trial = evaluate(weights + step)
+        better = trial[0] > value
+        weights, value = weights + step * better[:, None], torch.maximum(value, trial[0])
+        trial[1][~better], trial[2][~better] = belief[~better], posterior[~better]
+        belief, posterior = trial[1:]
+        reach = torch.where(better, (2 * reach).clamp(max=1), reach / 4)
+    return weights, value, belief

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 
 import noisyfilter as nf
 from helpers import blobs, corrupt, digits, f1, untouched
 from noisyfilter.methods.noise_model import probe, transitions
-from noisyfilter.methods.noise_model.evidence import Witnesses
+from noisyfilter.methods.noise_model.discriminant import discriminant
+from noisyfilter.methods.noise_model.evidence import gather_evidence
 from noisyfilter.search import Space
 
 
@@ -24,14 +26,28 @@ def test_the_probe_equals_refitting_without_each_sample(monkeypatch):
         np.testing.assert_allclose(scores[row], ridge.predict(design[[row]])[0] + prior, atol=2e-3)
 
 
+def test_the_discriminant_equals_refitting_without_each_sample():
+    data = blobs(0.2, (150, 100, 50), gap=2, width=4)
+    features, labels = torch.tensor(data.x), torch.tensor(data.given)
+    ours = discriminant(features, labels, torch.arange(3).expand(300, 3))
+    for row in range(0, 300, 23):
+        others = np.arange(300) != row
+        theirs = LinearDiscriminantAnalysis().fit(data.x[others], data.given[others])
+        np.testing.assert_allclose(ours[row], theirs.predict_proba(data.x[[row]])[0], atol=0.01)
+
+
 def test_evidence_ignores_a_samples_own_label():
     data = blobs(0.2, gap=3)
-    witnesses, labels = Witnesses(Space.of(data.x), 3), torch.tensor(data.given)
-    before = witnesses.evidence(labels)
+    space, labels = Space.of(data.x), torch.tensor(data.given)
+
+    def support():
+        evidence = gather_evidence(space, labels)
+        return evidence.support.gather(1, evidence.candidates.argsort(dim=1))
+
+    before = support()
     labels[5] = (labels[5] + 1) % 3
-    after = witnesses.evidence(labels, before.candidates)
-    torch.testing.assert_close(after.values[5], before.values[5], atol=3e-3, rtol=0)
-    assert (after.values - before.values).abs().max() > 0.03
+    change = (support() - before).abs().amax(dim=1)
+    assert change[5] < 0.005 and change.max() > 3 * change[5]
 
 
 @pytest.mark.parametrize(
@@ -73,25 +89,24 @@ def test_overlap_is_not_taken_for_noise(classes, gap):
     assert nf.detect(data.x, data.given).flagged.mean() <= 0.05
 
 
-def test_says_why_it_holds_back_and_what_would_help():
-    with pytest.warns(UserWarning, match="overlap.*Pretrained"):
-        assert untouched(nf.detect(*blobs(0, (300,) * 8, gap=2)[:2]))
+def test_says_when_the_rate_is_uncertain():
+    with pytest.warns(UserWarning, match="overlap.*uncertain"):
+        assert untouched(nf.detect(*blobs(0, (300,) * 8, gap=1)[:2]))
 
 
-def test_flags_undeniable_errors_even_where_classes_overlap():
+def test_flags_errors_even_where_classes_overlap():
     data = blobs(0.3, (300,) * 20, gap=2.5, width=20)
-    with pytest.warns(UserWarning, match="only the clearest"):
-        result = nf.detect(data.x, data.given)
+    result = nf.detect(data.x, data.given)
     assert data.wrong[result.flagged].mean() > 0.8
     assert result.flagged[data.wrong].mean() > 0.6
 
 
-def test_a_sample_unlike_every_class_is_masked_not_relabeled():
+def test_a_sample_unlike_every_class_is_masked_only_if_in_doubt_and_never_relabeled():
     data = blobs()
     data.x[:2] = 60 * np.eye(8)[[0, 1]] + 40 * np.eye(8)[[6, 7]]
     data.given[:2] = 2, 1
     result = nf.detect(data.x, data.given)
-    assert not result.keep[:2].any()
+    np.testing.assert_array_equal(result.keep[:2], [False, True])
     np.testing.assert_array_equal(result.labels[:2], [2, 1])
     np.testing.assert_array_equal(np.flatnonzero(result.outlier), [0, 1])
 

@@ -1,63 +1,38 @@
 """What each part of the default is worth: the same cells with that part switched off."""
 
-import logging
-import time
-import warnings
 from contextlib import nullcontext
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import torch
 
 import noisyfilter as nf
-from data import arguments, f1, given_labels, load, table
+from data import arguments, corrupt, f1, table
 from noisyfilter.embed import preparing, views
-from noisyfilter.methods.noise_model import anchors, evidence, transitions, weighing
-
-ROWS = 20_000
-INJECTED = [
-    (name, noise)
-    for name in ("fashion", "cifar10_dinov2", "cnae9", "letter", "spambase")
-    for noise in ("sym15", "pair30")
-]
-CELLS = [*INJECTED, ("cifar10_dinov2", "aggre"), ("cifar10_dinov2", "worst"), ("yeast", "clean")]
+from noisyfilter.methods.noise_model import averaging, evidence, flagging, posterior, processes
+from noisyfilter.methods.noise_model.processes import Kind
+from panel import NOISES
+from timing import quiet
 
 
-def only(sources: slice):
-    """Silence the other sources of evidence."""
-    gather = evidence.Witnesses.evidence
+def without_source(place: int):
+    """The sources are the votes, the probe, the discriminant and, for tables, the forest."""
+    weigh = evidence._source_weights
 
-    def silenced(self, *arguments):
-        candidates, values = gather(self, *arguments)
-        kept = torch.zeros_like(values)
-        kept[..., sources] = values[..., sources]
-        return evidence.Evidence(candidates, kept)
+    def silenced(sources, *rest):
+        if place >= len(sources):
+            return weigh(sources, *rest)
+        weights = weigh(sources[:place] + sources[place + 1 :], *rest)
+        return [*weights[:place], 0.0, *weights[place:]]
 
-    return patch.object(evidence.Witnesses, "evidence", silenced)
-
-
-def on_the_krng():
-    """Let only the neighbours that the k-RNG joins vote, nearest first."""
-    start = evidence.Witnesses.__init__
-
-    def start_on_graph(self, space, classes, *landmarks):
-        start(self, space, classes, *landmarks)
-        if not landmarks:  # The choice of view stays as it is.
-            graph = nf.KRNG().build(space)
-            for row in range(len(space)):
-                edges = slice(*graph.indptr[row : row + 2])
-                nearest = graph.indices[edges][graph.data[edges].argsort()]
-                self._ids[row] = torch.from_numpy(np.resize(nearest, self._ids.shape[1]))
-
-    return patch.object(evidence.Witnesses, "__init__", start_on_graph)
+    return patch.object(evidence, "_source_weights", silenced)
 
 
-def uniform_noise():
-    def estimate(true, given, weights, prior):
-        rate = (weights * (true != given)).sum() / weights.sum()
-        return transitions.uniform_transitions(float(rate), prior)
+def without_process(kind: Kind):
+    def others(*arguments):
+        return [each for each in processes.noise_processes(*arguments) if each.kind is not kind]
 
-    return patch.object(anchors, "estimate_transitions", estimate)
+    return patch.object(posterior, "noise_processes", others)
 
 
 def plainest_view():
@@ -67,32 +42,37 @@ def plainest_view():
 VARIANTS = {
     "Everything": nullcontext,
     "No choice of view": plainest_view,
-    "No probe": lambda: only(slice(-1)),
-    "No votes": lambda: only(slice(-1, None)),
-    "Votes on the k-RNG": on_the_krng,
-    "Uniform noise only": uniform_noise,
-    "No growth with hardness": lambda: patch.object(anchors, "SIGNIFICANT_GAIN", np.inf),
-    "No relearning": lambda: patch.object(weighing, "MAX_ROUNDS", 0),
-    "No holding back": lambda: patch.object(weighing, "TRUSTED", -np.inf),
+    "No votes": lambda: without_source(0),
+    "No probe": lambda: without_source(1),
+    "No discriminant": lambda: without_source(2),
+    "No forest": lambda: without_source(3),
+    "No pairwise process": lambda: without_process(Kind.PAIRWISE),
+    "No one-way process": lambda: without_process(Kind.ONE_WAY),
+    "No human process": lambda: without_process(Kind.HUMAN),
+    "No preference for separation": lambda: patch.object(
+        averaging, "_separation_gain", lambda profiles: np.zeros((len(profiles), 1))
+    ),
+    "No limit on flags": lambda: patch.object(flagging, "ALLOWANCE", 1.0),
 }
 
 
-def run(root, title: str) -> list[object]:
-    figures, seconds = [], 0.0
-    for name, noise in CELLS:
-        x, truth = (array[:ROWS] for array in load(root, name))
-        given, started = given_labels(root, name, truth, noise), time.perf_counter()
-        with VARIANTS[title]():
-            flagged = nf.detect(x, given).flagged
-        seconds += time.perf_counter() - started
-        figures.append(flagged.mean() if noise == "clean" else f1(flagged, given != truth))
-    uniform, pairs = np.reshape(figures[: len(INJECTED)], (-1, 2)).mean(axis=0)
-    return [title, uniform, pairs, *figures[len(INJECTED) :], f"{seconds:.0f}"]
+def run(root: Path, title: str) -> list[object]:
+    figures = {name: [] for name in NOISES}
+    with VARIANTS[title]():
+        for path in sorted(root.glob("panel/*.npz")):
+            x, truth = (np.load(path)[name] for name in "xy")
+            for name, (kind, share) in NOISES.items():
+                if kind == "sym" or len(np.unique(truth)) > 2:
+                    given = corrupt(truth, kind, share)
+                    flagged = nf.detect(x, given).flagged
+                    figures[name].append(f1(flagged, given != truth) if share else flagged.mean())
+        cifar = np.load(root / "cifar10_dinov2.npz")
+        x, given, truth = (cifar[name][:10_000] for name in ("x", "worst", "y"))
+        human = f1(nf.detect(x, given).flagged, given != truth)
+    return [title, *(float(np.mean(cells)) for cells in figures.values()), human]
 
 
 if __name__ == "__main__":
     options = arguments(__doc__).parse_args()
-    logging.getLogger("noisyfilter").setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", "noisyfilter")
-    head = ["", "Uniform 15%", "Pairs 30%", "aggre", "worst", "Clean yeast flagged", "Seconds"]
-    table(head, (run(options.data, title) for title in VARIANTS))
+    quiet()
+    table(["", *NOISES, "CIFAR-10N worst"], (run(options.data, title) for title in VARIANTS))

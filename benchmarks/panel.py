@@ -111,7 +111,9 @@ def human_errors(root: Path, seed: int) -> Iterator[list[object]]:
 
 if __name__ == "__main__":
     parser = arguments(__doc__)
-    parser.add_argument("--parts", nargs="+", default=["panel", "human"], choices=["panel", "human"])
+    parser.add_argument(
+        "--parts", nargs="+", default=["panel", "human"], choices=["panel", "human"]
+    )
     parser.add_argument("--folder", default="panel", help="in the data folder; .npz files of x, y")
     parser.add_argument("--seed", type=int, default=0, help="of the injected noise")
     options = parser.parse_args()

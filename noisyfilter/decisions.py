@@ -26,7 +26,7 @@ from noisyfilter.survey import survey
 WORKING_BYTES = 2048
 BETTER_FEATURES = {
     "images": "A pretrained backbone would help: embed=Pretrained('facebook/dinov2-small'), or "
-    "for scan, --embed with that name.",
+    "for scan, --embed facebook/dinov2-small.",
     "text": "A pretrained text encoder would help: "
     "embed=Pretrained('sentence-transformers/all-MiniLM-L6-v2').",
     "table": "More telling columns would help, or your own model's pred_probs=.",
@@ -105,6 +105,7 @@ def _judge(
     own = _columns(verdict, labels.cpu().numpy())
     told = own, verdict.calibrated, verdict.note, verdict.noise_interval
     agreed, findings.calibrated, note, findings.interval = team.lead(lambda: told)
+    has_signal = note != NO_SIGNAL
     if note in (NO_SIGNAL, UNCERTAIN):
         note = f"{note} {BETTER_FEATURES[embedding.source]}"
     flagged, score, rival, sure, predicted = (c[arrangement.stand_in.numpy()] for c in agreed)
@@ -115,7 +116,8 @@ def _judge(
         held = hold_suspects(findings, job, rows, predicted != numbers, note is not None)
         sure, note = sure & ~held, HELD if held.any() else note
     names = [findings.labels.names[code] for code in classes]
-    job.notes += ([note] if note else []) + conflicts(numbers, predicted, flagged, names)
+    job.notes += [note] if note else []
+    job.notes += conflicts(numbers, predicted, flagged, names) if has_signal else []
     findings.about["search"] = backend.name
     findings.about["recall"] = "" if space.recall is None else f"{space.recall:.2f}"
     look = partial(survey, space, labels, rows, arrangement, len(findings.labels))

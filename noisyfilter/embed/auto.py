@@ -83,7 +83,9 @@ class Auto(Embedder):
         if others:
             features = torch.cat([features, others[0].to(features.device)], dim=1)
         source = "features" if inputs is None or choice.source == MODEL else inputs.source
-        return Embedding(features, " and ".join(names), source, job.epoch if choice.model_leads else 0)
+        return Embedding(
+            features, " and ".join(names), source, job.epoch if choice.model_leads else 0
+        )
 
     def glance(self, job: Job) -> torch.Tensor | None:
         return self._model_sample(job, 8)
@@ -141,11 +143,13 @@ class Auto(Embedder):
             job.cache["input score"] = panel.score(plain)
         if panel.has_memorised(model, job.cache["input errors"]):
             return _Choice(INPUTS, note=f"{MEMORISED}; judged by the inputs instead.")
+        if inputs.source == "table" and not self.insist:  # Trees read it as well as a network.
+            return _Choice(INPUTS)
         scores = [job.cache["input score"], panel.score(model)]
         if self.insist:
             return _Choice(MODEL, scores[MODEL] > scores[INPUTS])
         both = panel.score(torch.cat([model, plain], dim=1))
-        source = best_of([scores[INPUTS], scores[MODEL] / FLATTERY, both])
+        source = best_of([scores[INPUTS], scores[MODEL] / FLATTERY, both], len(rows))
         return _Choice(source, scores[MODEL] > scores[INPUTS])
 
 

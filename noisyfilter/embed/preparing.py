@@ -48,7 +48,11 @@ def prepare(job: Job, sample: torch.Tensor) -> Prepared:
         return panel.score(_projected(matrix, projection(matrix) if matrix.is_sparse else None))
 
     def fit() -> tuple[int, Projection | None, torch.Tensor, float]:
-        best = best_of([score(view) for view in views]) if len(views) > 1 and panel.usable else 0
+        best = (
+            best_of([score(view) for view in views], len(panel.rows))
+            if len(views) > 1 and panel.usable
+            else 0
+        )
         matrix = views[best].apply(sample)
         project = projection(matrix)
         features = _projected(matrix, project)

@@ -11,8 +11,6 @@ from noisyfilter.search import Space
 
 LANDMARKS = 192
 MIN_ROWS_PER_CLASS = 20
-# A later, less plain view has to be better by this factor.
-PREFERENCE = 1.01
 SURELY_WRONG = 0.9
 # Honest features side with hardly any of the labels known to be wrong.
 MEMORISED_SHARE, MIN_KNOWN_ERRORS = 0.2, 20
@@ -52,7 +50,9 @@ class Panel:
         return float(covariance.square() / variances.clamp(min=1e-12))
 
     def sure_errors(self, features: torch.Tensor) -> torch.Tensor:
-        verdict = infer(Space.of(features, self.search), self.labels.to(features.device), landmarks=LANDMARKS)
+        verdict = infer(
+            Space.of(features, self.search), self.labels.to(features.device), landmarks=LANDMARKS
+        )
         errors: torch.Tensor = verdict.flagged & (verdict.score > SURELY_WRONG)
         return errors.cpu()
 
@@ -61,7 +61,9 @@ class Panel:
         if errors.sum() < MIN_KNOWN_ERRORS:
             return False
         candidates, support = self._held_out(features)
-        agrees = candidates.gather(1, support.argmax(dim=1, keepdim=True))[:, 0].cpu() == self.labels
+        agrees = (
+            candidates.gather(1, support.argmax(dim=1, keepdim=True))[:, 0].cpu() == self.labels
+        )
         # Weak features side with some errors by luck, and then miss as many right labels.
         luck = (1 - agrees[~errors].float().mean()) / int(self.labels.max())
         return bool(agrees[errors].float().mean() > MEMORISED_SHARE + luck)
@@ -72,9 +74,10 @@ class Panel:
         return candidates, (votes + probed) / 2
 
 
-def best_of(scores: list[float]) -> int:
+def best_of(scores: list[float], rows: int) -> int:
+    """The first of the scores that no later one beats by more than its sampling error."""
     best = 0
     for index, score in enumerate(scores):
-        if score > PREFERENCE * scores[best]:
+        if score - (1 - score) * (score / rows) ** 0.5 > scores[best]:
             best = index
     return best

@@ -1,6 +1,6 @@
 """Yang and Whinston's filter: DBSCAN inside each class, with its noise points masked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import torch
@@ -13,7 +13,7 @@ from noisyfilter.search import Space
 
 # Density separates wrong labels from right ones only roughly, so more than the errors must go.
 MASKED_PER_ERROR = 1.65
-MAX_MASKED, NEARLY_CLEAN = 0.7, 0.03
+MAX_MASKED = 0.7
 ESTIMATE_ROWS, ESTIMATE_LANDMARKS = 10_000, 256
 
 
@@ -89,10 +89,8 @@ def _noise_rates(space: Space, labels: torch.Tensor) -> tuple[list[float], str |
     classes = int(labels.max()) + 1
     rows = shuffled_rows(len(labels), space.seed, labels.device)[: max(ESTIMATE_ROWS, 50 * classes)]
     present = labels[rows].unique(return_inverse=True)[1]
-    verdict = infer(replace(space.subset(rows), tabular=False), present, landmarks=ESTIMATE_LANDMARKS)
+    verdict = infer(space.subset(rows), present, landmarks=ESTIMATE_LANDMARKS)
     sizes = torch.bincount(labels[rows], minlength=classes).clamp(min=1)
-    errors = verdict.flagged
-    if errors.float().mean() < NEARLY_CLEAN:  # Then most of the flags are only hard samples.
-        errors = errors & (verdict.score > 0.9)
-    wrong = torch.bincount(labels[rows], errors.float(), classes)
+    # Squared, since a doubtful flag is more often a hard sample than a sparse one.
+    wrong = torch.bincount(labels[rows], verdict.score.square() * verdict.flagged, classes)
     return (wrong / sizes).tolist(), verdict.note

@@ -85,7 +85,9 @@ class Stack:
         prose = prose_keys(inputs)
         examples = [_numeric(value, prose) for value in inputs]
         if examples[0].ndim not in (2, 3):
-            stack = cls((examples[0].numel(),), prose, isinstance(main_entry(inputs[0], prose), str))
+            stack = cls(
+                (examples[0].numel(),), prose, isinstance(main_entry(inputs[0], prose), str)
+            )
             stack(list(inputs))  # Raises here if their sizes differ.
             return stack
         shapes = np.array([channels_first(example[None]).shape[1:] for example in examples])

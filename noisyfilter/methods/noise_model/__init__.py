@@ -10,6 +10,7 @@ from noisyfilter.methods.noise_model.evidence import NEIGHBOURS, gather_evidence
 from noisyfilter.methods.noise_model.flagging import flags
 from noisyfilter.methods.noise_model.knowledge import Knowledge
 from noisyfilter.methods.noise_model.near_copies import near_copies
+from noisyfilter.methods.noise_model.pockets import with_pockets
 from noisyfilter.methods.noise_model.posterior import label_posterior
 from noisyfilter.methods.noise_model.probe import MAX_LANDMARKS
 from noisyfilter.methods.outliers import remoteness
@@ -55,7 +56,9 @@ class NoiseModel:
         first = space.team.lead(lambda: near_copies(neighbours, labels)).to(space.device)
         chosen, stand_in = first.unique(return_inverse=True)
         knowledge = (knowledge or Knowledge.none(labels)).merged(chosen, stand_in)
-        verdict = infer(space.subset(chosen, NEIGHBOURS), labels[chosen], knowledge, self.noise_rate)
+        verdict = infer(
+            space.subset(chosen, NEIGHBOURS), labels[chosen], knowledge, self.noise_rate
+        )
         return verdict.take(stand_in)
 
 
@@ -69,7 +72,8 @@ def infer(
     knowledge = knowledge or Knowledge.none(labels)
     evidence = gather_evidence(space, labels, knowledge.pred_probs, landmarks)
     score, rival, support, rates = label_posterior(evidence, knowledge.verified, known_rate)
-    flagged, (low, high) = flags(score, rates.likely), rates.interval
+    score = with_pockets(score, labels, space.neighbours(NEIGHBOURS).ids)
+    flagged, (low, high) = flags(score, rates.likely), rates.interval(score)
     sure = (support > RELABEL_ABOVE) & ~remoteness(space, labels)[0]
     note = UNCERTAIN if high - low > WIDE_INTERVAL else None
     if not flagged.any() and not beats_chance(evidence.predicted, labels):

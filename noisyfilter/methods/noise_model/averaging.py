@@ -3,9 +3,11 @@
 Arrays are (processes, rates), and with hidden errors (processes, rates, hidden odds).
 """
 
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.interpolate import Akima1DInterpolator
 from scipy.special import log_expit, log_softmax, logsumexp, softmax
 
@@ -13,22 +15,28 @@ from noisyfilter.methods.noise_model.fitting import RATES, Profile
 from noisyfilter.methods.noise_model.processes import Kind
 
 # Noise and overlap often explain the labels equally well. The prior then favours classes that are
-# apart, with this many nats for each unit of 1 / sqrt(overlap). No classes are wholly apart.
-SEPARATION_PRIOR, LEAST_OVERLAP = 12.0, 0.03
-SE = 0.5
-# That preference has half its strength where the features explain this many labels.
-HALF_SIGNAL = 12.0
-# In nats, against uniform noise: overlap looks like either of these.
-SHAPE_PENALTY = {Kind.PAIRWISE: 3.0, Kind.REGIONAL: 3.0}
+# apart, with this many nats for each unit of 1 / sqrt(overlap).
+SEPARATION_PRIOR = 28.0
+# n samples cannot show an overlap under this over sqrt(n).
+OVERLAP_RESOLUTION = 11.0
+# Many data sets have a gap between their classes. An overlap of nearly zero,
+# on this scale, earns this many nats.
+GAP_SCALE, GAP_PRIOR = 0.04, 20.0
+# By luck, features explain a few labels. It is even odds that this many are a real signal.
+HALF_SIGNAL = 7.0
+# In nats, against uniform noise. Overlap looks like the first three, and seldom like the last.
+SHAPE_PENALTY = {Kind.PAIRWISE: 3.0, Kind.REGIONAL: 3.0, Kind.GRADED: 3.0, Kind.ONE_WAY: -2.0}
 # People's errors on hard samples look like overlap, so their rate is about twice what a constant
 # rate shows, give or take this much in its log. Only a large gain in separation reveals them.
-HUMAN_RATIO, HUMAN_SPREAD, HUMAN_SEPARATION_PRIOR = 2.0, 0.5, 48.0
-# Errors that follow the features leave no trace in the data. One data set in ten is taken to have
-# them, at one of these odds, and the lower ones more often.
-HIDDEN_ODDS, HIDDEN_PRIOR = np.append(0, np.geomspace(0.02, 8, 23)), 0.1
+HUMAN_RATIO, HUMAN_SPREAD, HUMAN_SEPARATION_PRIOR = 2.0, 0.5, 130.0
+# Errors that follow the features leave no trace in the data. This share of data sets is taken to
+# have them, at one of these odds, and the lower ones more often.
+HIDDEN_ODDS, HIDDEN_PRIOR = np.append(0, np.geomspace(0.02, 8, 23)), 0.07
 # How far off a known rate may be, and how often a verdict is.
 KNOWN_RATE_ERROR, VERDICT_ERROR = 0.005, 0.01
-TEMPER = 0.5
+# The model is only approximate, so the interval takes the labels' evidence to this power, and
+# the preference for separation to its square.
+TEMPERING = 0.5
 
 # The likelihood is often narrower than the gaps between the fitted rates.
 _FINE = np.linspace(0, RATES - 1, 8 * (RATES - 1) + 1)
@@ -44,11 +52,21 @@ class Verdicts(NamedTuple):
 
 
 class RatePosterior(NamedTuple):
-    """``weights`` is over the fitted rates, and sums to 1. ``likely`` rates are reached at 5:1."""
+    """``weights`` is over the fitted rates, and sums to 1.
+
+    A 90% interval reaches ``below`` and ``above`` the mean. The ``likely`` rate is reached at 7:1.
+    """
 
     weights: np.ndarray
-    interval: tuple[float, float]
+    below: float
+    above: float
     likely: float
+
+    def interval(self, score: torch.Tensor) -> tuple[float, float]:
+        """For the share of wrong labels, which is uncertain even at a known rate."""
+        mean, spread = float(score.mean()), float((score * (1 - score)).mean() / len(score)) ** 0.5
+        below, above = (hypot(max(reach, 0), 1.645 * spread) for reach in (self.below, self.above))
+        return max(mean - below, 0.0), min(mean + above, 1.0)
 
 
 def hidden_errors(doubt: np.ndarray) -> np.ndarray:
@@ -67,7 +85,8 @@ def weigh(
     score = np.stack([profile.score for profile in profiles])
     hidden = (1 - score) @ hidden_errors(doubt).T / len(doubt)
     rates = _LINEAR @ (np.stack([profile.noise_rate for profile in profiles])[..., None] + hidden)
-    by_labels = _log_posterior(profiles, rates[..., 0])[..., None]
+    explained = max(len(doubt) * (1 - float(profiles[0].overlap[0])), 1e-3)
+    signal = 1 / (1 + (HALF_SIGNAL / explained) ** 4)
 
     hidden_prior = HIDDEN_PRIOR * softmax(-np.log(HIDDEN_ODDS[1:]) / 2)
     by_knowledge = np.log(np.append(1 - HIDDEN_PRIOR, hidden_prior))
@@ -79,16 +98,22 @@ def weigh(
         chance = np.abs(verdicts.wrong - right) * (1 - 2 * VERDICT_ERROR) + VERDICT_ERROR
         by_knowledge = by_knowledge + _LINEAR @ np.log(chance).sum(axis=3)
 
-    weights = softmax(by_labels + by_knowledge)
-    tempered = softmax(TEMPER * by_labels + by_knowledge)
-    low, high = _quantiles(rates, tempered, [0.05, 0.95])
-    return RatePosterior(_LINEAR.T @ weights, (low, high), *_quantiles(rates, weights, [1 / 6]))
+    # Without signal there is nothing to act on, though the rate could be anything.
+    log_weights = _log_posterior(profiles, rates[..., 0], signal)[..., None] + by_knowledge
+    log_weights[0, 0, 0] -= np.log(signal)
+    weights = softmax(log_weights)
+    tempered = TEMPERING * _log_posterior(profiles, rates[..., 0], signal * TEMPERING)
+    # These labels' own share of errors is often known better than the rate behind it.
+    shares = _LINEAR @ (score.mean(axis=2)[..., None] + hidden)
+    low, high = _quantiles(shares, softmax(tempered[..., None] + by_knowledge), [0.05, 0.95])
+    mean, (likely,) = float((weights * shares).sum()), _quantiles(rates, weights, [1 / 8])
+    return RatePosterior(_LINEAR.T @ weights, mean - low, high - mean, likely)
 
 
-def _log_posterior(profiles: list[Profile], rates: np.ndarray) -> np.ndarray:
+def _log_posterior(profiles: list[Profile], rates: np.ndarray, preference: float) -> np.ndarray:
     kinds = [profile.kind for profile in profiles]
     log_likelihood = _smooth(np.stack([profile.log_likelihood for profile in profiles]))
-    separation = _separation_gain(profiles)
+    separation = preference * _separation_gain(profiles)
     # Overlap can imitate a shape of noise, so a better fit than uniform noise counts only slowly.
     lead = (log_likelihood.max(axis=1) - log_likelihood[0].max()).clip(min=0)
     penalty = lead - np.log1p(lead) + [SHAPE_PENALTY.get(kind, 0) for kind in kinds]
@@ -115,9 +140,10 @@ def _log_posterior(profiles: list[Profile], rates: np.ndarray) -> np.ndarray:
 def _separation_gain(profiles: list[Profile]) -> np.ndarray:
     """How much farther apart the true classes are at each rate than with no noise."""
     overlap, count = np.stack([profile.overlap for profile in profiles]), profiles[0].score.shape[1]
-    signal = count * max(1 - overlap[0, 0], 0)
-    separation = np.exp(-_smooth(np.log(overlap + LEAST_OVERLAP + SE / count**0.5)) / 2)
-    return (separation - separation[:, :1]) * signal**2 / (signal**2 + HALF_SIGNAL**2)
+    overlap = np.exp(_smooth(np.log(overlap + 1e-3)))
+    separation = (overlap + OVERLAP_RESOLUTION / count**0.5) ** -0.5
+    separation += GAP_PRIOR / SEPARATION_PRIOR * np.exp(-overlap / GAP_SCALE)
+    return separation - separation[:, :1]
 
 
 def _smooth(values: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ def discriminant(
     scatter = sum((part.T @ part).cpu().double() for part in residuals)
     spectrum, axes = torch.linalg.eigh(scatter)
     # The fewer rows a column has, the more the covariance is shrunk toward a sphere.
-    ridge = spectrum.mean() * (width / count + 1e-4) + 1e-8 * float(means.var(dim=0).sum()) + 1e-30
+    ridge = spectrum.mean() * (width / count + 1e-4) + 1e-8 * float(means.var(dim=0).sum()) + 1e-20
     whiten = (axes / (spectrum.clamp(min=0) + ridge).sqrt()).float().to(features.device)
     means = means @ whiten
 

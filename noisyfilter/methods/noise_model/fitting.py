@@ -108,7 +108,9 @@ def _likeliest_weights(
         before, after = ((terms * part[:, None]).sum(dim=2) for part in (belief, posterior))
         slope = (after - before).sum(dim=2) - 2 * WEIGHT_PENALTY * weights
         curvature = (flat * (belief - posterior).flatten(1)[:, None]) @ flat.mT
-        spectrum, axes = torch.linalg.eigh((curvature + after @ after.mT - before @ before.mT).cpu())
+        spectrum, axes = torch.linalg.eigh(
+            (curvature + after @ after.mT - before @ before.mT).cpu()
+        )
         inverse = (axes / (spectrum.abs() + 2 * WEIGHT_PENALTY)[:, None]) @ axes.mT
         step = (inverse.to(slope.device) @ slope[:, :, None])[:, :, 0] * reach[:, None]
         # A rate that cannot catch up with the best one needs no polishing.

@@ -6,8 +6,9 @@ import torch
 LEAST_SCORE = 0.25
 # A flag takes evidence against the label itself: this many times the odds that all labels share.
 LEAST_ODDS_RATIO = 1.5
-# Harm to clean data must stay small, so flags reach only this far beyond the likely rate.
-REACH, ALLOWANCE = 2.0, 0.04
+# Harm to clean data must stay small, so flags reach this many times the likely rate. Beyond it,
+# only labels that are more likely wrong than right are flagged, up to this share of all.
+REACH, ALLOWANCE = 2.0, 0.03
 
 
 def flags(score: torch.Tensor, likely_rate: float) -> torch.Tensor:
@@ -17,5 +18,8 @@ def flags(score: torch.Tensor, likely_rate: float) -> torch.Tensor:
     # F1 is largest when every score above half of it is flagged.
     half_f1 = float((ordered.cumsum(dim=0) / (counts + score.sum())).max())
     odds = LEAST_ODDS_RATIO * float(score.mean() / (1 - score.mean()).clamp(min=1e-6))
-    most = min(int((REACH * likely_rate + ALLOWANCE) * len(score)), len(score) - 1)
-    return score > max(half_f1, LEAST_SCORE, odds / (1 + odds), float(ordered[most]))
+    at_reach, at_allowance = (
+        float(ordered[min(int((REACH * likely_rate + extra) * len(score)), len(score) - 1)])
+        for extra in (0, ALLOWANCE)
+    )
+    return score > max(half_f1, LEAST_SCORE, odds / (1 + odds), min(at_reach, 0.5), at_allowance)

@@ -7,8 +7,10 @@ from scipy.sparse.csgraph import connected_components
 
 from noisyfilter.search import Neighbours
 
-# A near-copy lies within this share of the distance to the last neighbour, and nearer than all
-# but this share of unrelated neighbours would by chance.
+# A larger group of close samples is a cluster, whose members are evidence for each other.
+MAX_COPIES = 12
+# A near-copy lies within this share of the distance to the first neighbour beyond those, and
+# nearer than all but this share of unrelated neighbours would by chance.
 NEARNESS, CHANCE = 0.25, 3e-4
 
 
@@ -19,11 +21,11 @@ def near_copies(neighbours: Neighbours, labels: torch.Tensor) -> torch.Tensor:
     radius, half = distances[:, -1], distances[:, (width - 1) // 2]
     # Twice the neighbours lie within a radius that is larger by 2 ** (1 / dimension).
     growth = np.median(np.divide(radius, half, out=np.ones_like(half), where=half > 0))
-    limit = min(NEARNESS, CHANCE ** np.log2(growth)) * radius
+    limit = min(NEARNESS, CHANCE ** np.log2(growth)) * distances[:, min(MAX_COPIES, width) - 1]
     rows, places = np.nonzero(distances < limit[:, None])
     ends = rows, ids[rows, places]
     group = connected_components(scipy.sparse.coo_array((places + 1, ends), (count, count)))[1]
     _, first, sizes = np.unique(group, return_index=True, return_counts=True)
     unanimous = np.bincount(group, codes != codes[first][group]) == 0
-    merges = unanimous & (2 * sizes <= np.bincount(codes)[codes[first]]) & (sizes <= width // 2)
+    merges = unanimous & (2 * sizes <= np.bincount(codes)[codes[first]]) & (sizes <= MAX_COPIES)
     return torch.from_numpy(np.where(merges[group], first[group], np.arange(count)))

@@ -47,7 +47,9 @@ def label_posterior(
 def _doubt(uniform: Fit) -> torch.Tensor:
     """The root of each label's odds of being contradicted, were there no noise."""
     evidence, parts = uniform.process.evidence, []
-    for rows in tiles(len(evidence.labels), 16 * evidence.candidates.shape[1], uniform.rates.device):
+    for rows in tiles(
+        len(evidence.labels), 16 * evidence.candidates.shape[1], uniform.rates.device
+    ):
         parts.append(uniform.joint(slice(1), rows).right[0].sum(dim=0))
     agreement = torch.cat(parts).clamp(1e-6, 1)
     return (1 / agreement - 1 + DOUBT_FLOOR).sqrt()
@@ -59,7 +61,10 @@ def _averaged(fits: list[Fit], posterior: RatePosterior, doubt: torch.Tensor) ->
     shares = posterior.weights.sum(axis=2)
     weights = posterior.weights * (shares >= min(NEGLIGIBLE, shares.max()))[:, :, None]
     weights = torch.from_numpy((weights / weights.sum()).astype(np.float32)).to(device)
-    used = [(each, part, part.sum(dim=1).nonzero()[:, 0]) for each, part in zip(fits, weights, strict=True)]
+    used = [
+        (each, part, part.sum(dim=1).nonzero()[:, 0])
+        for each, part in zip(fits, weights, strict=True)
+    ]
     odds = doubt.new_tensor(HIDDEN_ODDS)[:, None]
     score, support, rival = *doubt.new_zeros(2, count), evidence.labels.new_empty(count)
     for rows in tiles(count, 64 * width, device):

@@ -37,6 +37,7 @@ class Kind(Enum):
     ONE_WAY = auto()
     PAIRWISE = auto()
     REGIONAL = auto()
+    GRADED = auto()
     HUMAN = auto()
 
 
@@ -96,7 +97,7 @@ class Process:
         support = evidence.support[rows]
         if self.kind is Kind.REGIONAL:  # Only a global model sees past a region of bad labels.
             support = support.lerp(evidence.linear[rows], self.odds[rows, None])
-        support = self._without_noise(rates, true, support)
+        support = self._without_noise(rates, rows, support)
         sizes = self._class_sizes(rates).log()[:, true.T]
         terms = torch.stack([support, (support.clamp(min=0) / SUPPORT_FLOOR).log1p(), sizes], 1)
         if others := evidence.classes - true.shape[1]:
@@ -116,15 +117,18 @@ class Process:
         return sizes.clamp(min=0.2 * shares) * len(shares)
 
     def _without_noise(
-        self, rates: torch.Tensor, true: torch.Tensor, support: torch.Tensor
+        self, rates: torch.Tensor, rows: Rows, support: torch.Tensor
     ) -> torch.Tensor:
         """Support is for given labels. Inverting the transition matrix gives it for true ones."""
         shape, errors = self.transitions, self._class_rates(rates)
-        level = errors * shape.level @ self.evidence.shares
-        if self.kind in (Kind.UNIFORM, Kind.REGIONAL):
-            kept = 1 - errors[:, 0] - level
-            return (support.T - level[:, None, None]) / kept[:, None, None]
+        if self.kind in (Kind.UNIFORM, Kind.REGIONAL, Kind.GRADED):
+            odds = (errors / (1 - errors))[:, :1] * (
+                self.odds[rows] if self.kind is Kind.GRADED else 1
+            )
+            level = (odds / (1 + odds))[:, None] * shape.level[0]
+            return (support.T - level) / (1 - level * len(shape.level)).clamp(min=0.02)
         # The even part of the noise comes out exactly, and the rest by Jacobi iteration.
+        true, level = self.evidence.candidates[rows], errors * shape.level @ self.evidence.shares
         inflow = shape.share(true[:, None, :], true[:, :, None])
         errors = errors.T.contiguous()[true]
         kept, uneven = (1 - errors - level).clamp(min=0.02), support[:, :, None] - level
@@ -151,5 +155,6 @@ def noise_processes(evidence: Evidence, verified: torch.Tensor) -> list[Process]
         one_way = confused_transitions(evidence, true, True)
         growth = (GROWTH * (evidence.hardness - 0.5)).exp()
         processes.append(Process(Kind.ONE_WAY, evidence, one_way, even))
+        processes.append(replace(uniform, kind=Kind.GRADED, odds=growth))
         processes.append(replace(pairwise, kind=Kind.HUMAN, odds=growth))
     return processes

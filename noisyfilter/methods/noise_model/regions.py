@@ -38,7 +38,7 @@ def regional_rates(evidence: Evidence) -> torch.Tensor | None:
     means, errors = sums[:, best] / sizes[:, best], excess.std() / sizes[:, best].sqrt()
     worse = means > SIGNIFICANCE * errors
     inside = worse[bins[:, best]]
-    if not inside.any():
+    if inside.all() or not inside.any():
         return None
     clear_outside = ~inside & (evidence.hardness[rows] < evidence.hardness[rows][~inside].median())
     elsewhere = (disputed[clear_outside].sum() + 0.5) / (clear_outside.sum() + 1)

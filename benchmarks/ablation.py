@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 
 import noisyfilter as nf
-from data import arguments, corrupt, f1, table
+from data import arguments, clusters, corrupt, f1, load, table
 from noisyfilter.embed import preparing, views
 from noisyfilter.methods.noise_model import averaging, evidence, flagging, posterior, processes
 from noisyfilter.methods.noise_model.processes import Kind
@@ -50,7 +50,7 @@ VARIANTS = {
     "No one-way process": lambda: without_process(Kind.ONE_WAY),
     "No human process": lambda: without_process(Kind.HUMAN),
     "No preference for separation": lambda: patch.object(
-        averaging, "_separation_gain", lambda profiles: np.zeros((len(profiles), 1))
+        averaging, "_separation_gain", lambda overlap, count: 0 * overlap
     ),
     "No limit on flags": lambda: patch.object(flagging, "ALLOWANCE", 1.0),
 }
@@ -66,13 +66,21 @@ def run(root: Path, title: str) -> list[object]:
                     given = corrupt(truth, kind, share)
                     flagged = nf.detect(x, given).flagged
                     figures[name].append(f1(flagged, given != truth) if share else flagged.mean())
-        cifar = np.load(root / "cifar10_dinov2.npz")
-        x, given, truth = (cifar[name][:10_000] for name in ("x", "worst", "y"))
-        human = f1(nf.detect(x, given).flagged, given != truth)
-    return [title, *(float(np.mean(cells)) for cells in figures.values()), human]
+        others = [f1(nf.detect(x, given).flagged, given != y) for x, given, y in other_cells(root)]
+    return [title, *(float(np.mean(cells)) for cells in figures.values()), *others]
+
+
+def other_cells(root: Path):
+    cifar = np.load(root / "cifar10_dinov2.npz")
+    yield [cifar[name][:10_000] for name in ("x", "worst", "y")]
+    x, truth = clusters(20_000, 32, 500)
+    yield x, corrupt(truth, "sym", 0.15), truth
+    x, truth = load(root, "spambase")
+    yield x, np.where(truth == truth.min(), corrupt(truth, "sym", 0.3), truth), truth
 
 
 if __name__ == "__main__":
     options = arguments(__doc__).parse_args()
     quiet()
-    table(["", *NOISES, "CIFAR-10N worst"], (run(options.data, title) for title in VARIANTS))
+    head = ["", *NOISES, "CIFAR-10N worst", "500 classes", "Spam, one way"]
+    table(head, (run(options.data, title) for title in VARIANTS))

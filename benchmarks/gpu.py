@@ -13,15 +13,17 @@ import torch
 
 import noisyfilter as nf
 from data import clusters, corrupt, f1, table
-from noisyfilter import decisions, pipeline
-from noisyfilter.methods.noise_model import evidence, probe
+from noisyfilter import pipeline
+from noisyfilter.decide import judging
+from noisyfilter.embed import probe
+from noisyfilter.methods import noise_model
 from noisyfilter.search import cells, space
 
 STAGES = {
     "embed": (pipeline.Pipeline, "embed"),
-    "order": (decisions, "arrange"),
+    "order": (judging, "arrange"),
     "search": (space.Space, "_search"),
-    "evidence": (evidence.Witnesses, "evidence"),
+    "evidence": (noise_model, "gather_evidence"),
 }
 
 

@@ -13,9 +13,9 @@ from sklearn.preprocessing import normalize, scale
 import noisyfilter as nf
 from data import arguments, corrupt, load, table
 from li_wu_tables import LEVELS, PUBLISHED
+from noisyfilter.data.pixels import PixelRange
+from noisyfilter.data.tensors import channels_first
 from noisyfilter.embed import autoencoder
-from noisyfilter.samples.numbers import channels_first
-from noisyfilter.samples.pixels import PixelRange
 
 SAMPLES, SEEDS = 400, 5
 # The significance level and the fat-location margin of Tables 1 and 2.

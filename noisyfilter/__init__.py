@@ -1,12 +1,12 @@
 """Find mislabeled training samples, and mask or relabel them inside a PyTorch training loop."""
 
-from noisyfilter.callback import NoiseFilter
-from noisyfilter.dataset import FilteredDataset
 from noisyfilter.embed import CAE, PCA, ModelFeatures, Pretrained
 from noisyfilter.graphs import KRNG, SRNG
 from noisyfilter.methods import DBSCAN, CutEdge, FatLocation, NoiseModel, Verdict
 from noisyfilter.pipeline import detect
-from noisyfilter.result import Result
+from noisyfilter.results.result import Result
+from noisyfilter.training.dataset import FilteredDataset
+from noisyfilter.training.noise_filter import NoiseFilter
 
 __version__ = "0.1.0"
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from noisyfilter.callback import NoiseFilter
-from noisyfilter.extras import require
-from noisyfilter.hosting import step_figures
+from noisyfilter.runtime.extras import require
+from noisyfilter.training.hosting import step_figures
+from noisyfilter.training.noise_filter import NoiseFilter
 
 STATE_KEY = "noisyfilter"
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from noisyfilter.callback import NoiseFilter
-from noisyfilter.checkpoint import OtherDataError
-from noisyfilter.extras import require
-from noisyfilter.hosting import Host, step_figures
+from noisyfilter.runtime.extras import require
+from noisyfilter.training.checkpoint import OtherDataError
+from noisyfilter.training.hosting import Host, step_figures
+from noisyfilter.training.noise_filter import NoiseFilter
 
 if TYPE_CHECKING:
     import lightning.pytorch as pl

@@ -1,7 +1,7 @@
 """One pass, stage by stage, and ``detect``, which runs one on arrays."""
 
-import copy
 import os
+import re
 import warnings
 from dataclasses import dataclass, replace
 from time import perf_counter
@@ -10,26 +10,25 @@ from typing import Any
 import numpy as np
 import torch
 
-from noisyfilter.checks import check_count
-from noisyfilter.console import is_main_process, logger
-from noisyfilter.decisions import decide, described
-from noisyfilter.devices import default_device
-from noisyfilter.embed import Embedder, Embedding, Job, choose_embedder
+from noisyfilter.data import ArraySamples
+from noisyfilter.data.probabilities import read_pred_probs
+from noisyfilter.data.targets import Classes
+from noisyfilter.decide.acting import ACTIONS, act
+from noisyfilter.decide.judging import Judgement, judge
+from noisyfilter.decide.safeguards import MIN_SAMPLES
+from noisyfilter.embed import Embedder, Embedding, Pass, choose_embedder
 from noisyfilter.embed.direct import Probabilities
-from noisyfilter.findings import Findings
-from noisyfilter.isolation import autocast_dtype, isolated
-from noisyfilter.labels import Labels
 from noisyfilter.methods import Method, NoiseModel, choose_method
-from noisyfilter.probabilities import read_pred_probs
-from noisyfilter.report import SamplePreviews
-from noisyfilter.result import Result
-from noisyfilter.review import Review, obey
-from noisyfilter.safeguards import MIN_SAMPLES
-from noisyfilter.samples import ArraySamples
+from noisyfilter.results.findings import Findings
+from noisyfilter.results.previews import SamplePreviews
+from noisyfilter.results.result import Result
+from noisyfilter.results.review import Review, overruled
+from noisyfilter.runtime.checks import check_count
+from noisyfilter.runtime.console import is_main_process, logger
+from noisyfilter.runtime.devices import default_device
+from noisyfilter.runtime.isolation import autocast_dtype, isolated
+from noisyfilter.runtime.storage import digest
 from noisyfilter.search import choose_backend
-from noisyfilter.storage import digest
-
-ACTIONS = ("auto", "mask", "report")
 
 
 @dataclass(frozen=True)
@@ -48,25 +47,27 @@ class Pipeline:
     @property
     def digest(self) -> str:
         """The same in every run with these settings."""
-        return digest(described(self).encode())
+        return digest(_described(self).encode())
 
-    def glance(self, job: Job) -> torch.Tensor | None:
-        return self.embedder.glance(job) if len(job.rows) >= MIN_SAMPLES else None
+    def preview(self, job: Pass, count: int) -> torch.Tensor | None:
+        return self.embedder.preview(job, count) if len(job.rows) >= MIN_SAMPLES else None
 
-    def embed(self, job: Job) -> Embedding | None:
+    def embed(self, job: Pass) -> Embedding | None:
         choose_backend(job.search, job.device)  # A missing extra should not wait for the features.
         return self.embedder.embed(job) if len(job.rows) >= MIN_SAMPLES else None
 
-    def decide(self, job: Job, embedding: Embedding | None, review: Review) -> Findings:
-        findings = decide(job, embedding, self.method, self.action, review)
-        findings.notes = list(dict.fromkeys(job.notes))
-        return findings
+    def decide(
+        self, job: Pass, embedding: Embedding | None, judgement: Judgement, review: Review
+    ) -> Findings:
+        findings = act(judgement, self.action)
+        about = {**findings.about, "method": _described(self.method), "action": self.action}
+        notes = [*job.samples.notes, *(embedding.notes if embedding else ()), *findings.notes]
+        return overruled(replace(findings, about=about, notes=notes), review, job.rows)
 
-    def overrule(self, earlier: Findings, job: Job, review: Review) -> Findings:
-        """Earlier findings under a new review, for when there are no features to start from."""
-        findings = copy.deepcopy(earlier)
-        obey(findings, *review.resolve(findings.labels, job.rows))
-        return findings
+
+def _described(stage: object) -> str:
+    """A repr without memory addresses."""
+    return re.sub(r" at 0x\w+", "", repr(stage))
 
 
 def announce(findings: Findings, seconds: float, notes: list[str], prefix: str = "") -> None:
@@ -127,16 +128,18 @@ def detect(
     if pred_probs is not None:
         if not isinstance(pipeline.method, NoiseModel):
             raise ValueError(f"Only the default method takes pred_probs, got method={method!r}.")
-        pred_probs = read_pred_probs(pred_probs, Labels.read(labels))
+        pred_probs = read_pred_probs(pred_probs, Classes.read(labels))
     if x is None:
         x, pipeline = pred_probs, replace(pipeline, embedder=Probabilities())
     samples = ArraySamples(x, labels)
     verdicts = Review() if review is None else Review.load(review)
     device = default_device(x) if device is None else torch.device(device)
-    job = Job(samples, np.arange(len(samples)), device, seed, search, None, autocast_dtype(device))
-    job.notes, job.pred_probs = list(samples.notes), pred_probs
-    verdicts.resolve(samples.labels(), job.rows)  # A wrong file should fail before the long work.
+    rows, autocast = np.arange(len(samples)), autocast_dtype(device)
+    job = Pass(samples, rows, device, seed, search, autocast=autocast, pred_probs=pred_probs)
+    verdicts.resolve(samples.labels(), rows)  # A wrong file should fail before the long work.
     with isolated(seed, device):
-        findings = pipeline.decide(job, pipeline.embed(job), verdicts)
+        embedding = pipeline.embed(job)
+        judgement = judge(job, embedding, pipeline.method, verdicts)
+        findings = pipeline.decide(job, embedding, judgement, verdicts)
     announce(findings, perf_counter() - started, findings.notes)
     return Result(findings, SamplePreviews(samples))

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from noisyfilter.callback import NoiseFilter
-from noisyfilter.extras import require
-from noisyfilter.hosting import Host, step_figures
 from noisyfilter.pipeline import warn
-from noisyfilter.storage import replacing
+from noisyfilter.runtime.extras import require
+from noisyfilter.runtime.storage import replacing
+from noisyfilter.training.hosting import Host, step_figures
+from noisyfilter.training.noise_filter import NoiseFilter
 
 if TYPE_CHECKING:
     import transformers

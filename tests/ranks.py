@@ -12,8 +12,8 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 import noisyfilter as nf
 from helpers import assert_obeys, blobs, served
-from noisyfilter import distributed
 from noisyfilter.lightning import NoiseFilterCallback
+from noisyfilter.runtime import distributed
 from noisyfilter.search import space
 
 SMALL, LARGE = blobs(0.2, (200, 200, 201), gap=4), blobs(0.2, (1000, 1000, 1001), gap=4)

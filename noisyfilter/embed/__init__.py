@@ -4,7 +4,7 @@ from typing import Any
 
 from noisyfilter.embed.auto import Auto
 from noisyfilter.embed.autoencoder import CAE
-from noisyfilter.embed.contract import Embedder, Embedding, Job, UnusableFeaturesError
+from noisyfilter.embed.contract import Embedder, Embedding, Pass
 from noisyfilter.embed.direct import AsGiven, Function
 from noisyfilter.embed.model import ModelFeatures
 from noisyfilter.embed.pca import PCA
@@ -15,10 +15,9 @@ __all__ = [
     "PCA",
     "Embedder",
     "Embedding",
-    "Job",
     "ModelFeatures",
+    "Pass",
     "Pretrained",
-    "UnusableFeaturesError",
     "choose_embedder",
 ]
 
@@ -28,9 +27,7 @@ def choose_embedder(embed: Any) -> Embedder:
         return AsGiven()
     if isinstance(embed, str) and embed == "auto":
         return Auto()
-    if isinstance(embed, ModelFeatures):
-        return Auto(embed, insist=True)
-    if isinstance(embed, PCA | CAE | Pretrained):
+    if isinstance(embed, PCA | CAE | ModelFeatures | Pretrained):
         return embed
     if callable(embed) and not isinstance(embed, type):
         return Function(embed)

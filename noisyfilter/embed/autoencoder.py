@@ -7,10 +7,10 @@ from math import log10
 import torch
 from torch import nn
 
-from noisyfilter.checks import check_count
-from noisyfilter.console import progress
-from noisyfilter.embed.contract import Embedder, Embedding, Job
-from noisyfilter.samples.pixels import PixelRange
+from noisyfilter.data.pixels import PixelRange
+from noisyfilter.embed.contract import Embedder, Embedding, Pass
+from noisyfilter.runtime.checks import check_count
+from noisyfilter.runtime.console import progress
 
 CHANNELS, STRIDES, HIDDEN = (16, 32, 32, 64, 64), (2, 1, 2, 1, 2), 256
 BATCH_SIZE, LEARNING_RATE = 128, 2e-3
@@ -40,7 +40,7 @@ class CAE(Embedder):
         check_count("latent", self.latent)
         check_count("epochs", self.epochs)
 
-    def embed(self, job: Job) -> Embedding:
+    def embed(self, job: Pass) -> Embedding:
         stack = job.stack(MAX_IMAGE_VALUES)
         if not stack.is_image:
             raise ValueError(
@@ -48,18 +48,17 @@ class CAE(Embedder):
                 "to (height, width) or (channels, height, width), or use embed=PCA()."
             )
         network = Autoencoder(stack.shape, self.latent).to(job.device)
-        if "cae.psnr" not in job.learnt:
+        if not (weights := job.weights):
             count = MAX_TRAINING_VALUES // torch.Size(stack.shape).numel()
-            images = job.samples.read(job.rows[job.some(count)], stack)
-            job.learnt.update(job.samples.team.lead(lambda: self._trained(network, images)))
-        network.load_state_dict({key: job.learnt[f"cae.{key}"] for key in network.state_dict()})
-        pixels = PixelRange(job.learnt["cae.low"], job.learnt["cae.high"])
+            images = job.samples.read(job.rows[job.sample(count)], stack)
+            weights = job.samples.team.lead(lambda: self._trained(network, images))
+        network.load_state_dict({key: weights[f"cae.{key}"] for key in network.state_dict()})
+        pixels = PixelRange(weights["cae.low"], weights["cae.high"])
         features = job.samples.map(
             lambda batch: network.encode(pixels(batch.to(job.device)))[0], job.rows, stack
         )
-        return Embedding(
-            directions(features), f"an autoencoder (PSNR {job.learnt['cae.psnr']:.1f} dB)"
-        )
+        name = f"an autoencoder (PSNR {weights['cae.psnr']:.1f} dB)"
+        return Embedding(directions(features), name, weights=weights)
 
     def _trained(self, network: "Autoencoder", images: torch.Tensor) -> dict[str, torch.Tensor]:
         pixels = PixelRange.of(images)

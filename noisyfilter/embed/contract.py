@@ -1,32 +1,57 @@
 """What an embedder is given, and what it returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from functools import cached_property
+from types import MappingProxyType
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
 
-from noisyfilter.findings import Findings
-from noisyfilter.samples import Samples
-from noisyfilter.samples.numbers import MAX_IMAGE_VALUES, Stack
+from noisyfilter.data import Samples
+from noisyfilter.data.tensors import MAX_IMAGE_VALUES, Stack
 
 Source = Literal["images", "text", "table", "features", "probabilities"]
 # Wider rows are reduced, which mixes their columns.
 MAX_TABLE_WIDTH = 128
 
 
-@dataclass(eq=False)
-class Job:
-    """The data of a pass. A training run keeps one job for all its passes.
+class Embedding(NamedTuple):
+    """One row of ``features`` for each of the pass's rows.
 
     Attributes:
-        rows: The rows to embed.
+        source: What the features are made of. For "table", they are its own columns.
+        weights: What the embedder has fitted, for later passes and for checkpoints.
+    """
+
+    features: torch.Tensor
+    description: str
+    source: Source = "features"
+    notes: tuple[str, ...] = ()
+    weights: Mapping[str, torch.Tensor] = MappingProxyType({})
+
+
+class EmbeddedInputs(Protocol):
+    """The inputs' own features. Each part is computed once, on first use."""
+
+    @property
+    def sample(self) -> Embedding | None:
+        """Of the rows ``Pass.sample(SAMPLE_ROWS)``. None if only a model can read the inputs."""
+
+    @property
+    def whole(self) -> Embedding: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """What the stages of one pass work on.
+
+    Attributes:
+        rows: The rows to judge.
         autocast: The precision that the user runs networks in.
-        learnt: Weights that an embedder has fitted. They go into checkpoints.
-        cache: Work to reuse in later passes, which can be redone after a resume.
-        trained_on_errors: Rows found surely wrong that the model has since trained on.
-        earlier: The decisions that the model has been training under.
-        notes: Messages for the user from this pass.
+        weights, inputs: What earlier passes over these rows have worked out.
+        pred_probs: (samples, classes), from the user's own model.
     """
 
     samples: Samples
@@ -36,41 +61,25 @@ class Job:
     search: str = "auto"
     model: torch.nn.Module | None = None
     autocast: torch.dtype | None = None
-    epoch: int = 0
-    learnt: dict[str, torch.Tensor] = field(default_factory=dict)
-    cache: dict[str, Any] = field(default_factory=dict)
-    trained_on_errors: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
-    earlier: Findings | None = None
+    weights: Mapping[str, torch.Tensor] = field(default_factory=dict)
+    inputs: EmbeddedInputs | None = None
     pred_probs: np.ndarray | None = None
-    notes: list[str] = field(default_factory=list)
 
-    def some(self, count: int) -> np.ndarray:
+    @cached_property
+    def _shuffled(self) -> np.ndarray:
+        return np.random.default_rng(self.seed).permutation(len(self.rows))
+
+    def sample(self, count: int) -> np.ndarray:
         """Positions in ``rows`` of a seeded sample. A smaller sample lies inside a larger one."""
-        if "shuffled" not in self.cache:
-            self.cache["shuffled"] = np.random.default_rng(self.seed).permutation(len(self.rows))
-        return np.sort(self.cache["shuffled"][:count])
+        return np.sort(self._shuffled[:count])
 
     def stack(self, max_values: int = MAX_IMAGE_VALUES) -> Stack:
-        return Stack.like(self.samples.examples(self.rows[self.some(16)]), max_values)
+        return Stack.like(self.samples.examples(self.rows[self.sample(16)]), max_values)
 
     def network_precision(self) -> torch.autocast:
         # A cast cached without gradients would be reused by training in the same autocast block.
         enabled = self.autocast is not None
         return torch.autocast(self.device.type, self.autocast, enabled, cache_enabled=False)
-
-
-class Embedding(NamedTuple):
-    """One row of ``features`` for each of the job's.
-
-    Attributes:
-        source: What the features are made of. For "table", they are its own columns.
-        model_epochs: How long the model behind them has trained on these labels.
-    """
-
-    features: torch.Tensor
-    description: str
-    source: Source = "features"
-    model_epochs: int = 0
 
 
 def source_of(stack: Stack) -> Source:
@@ -80,12 +89,8 @@ def source_of(stack: Stack) -> Source:
 
 
 class Embedder(Protocol):
-    def embed(self, job: Job) -> Embedding: ...
+    def embed(self, job: Pass) -> Embedding: ...
 
-    def glance(self, job: Job) -> torch.Tensor | None:
+    def preview(self, job: Pass, count: int) -> torch.Tensor | None:
         """Features of a few rows, to tell whether they have changed. None if they never do."""
         return None
-
-
-class UnusableFeaturesError(RuntimeError):
-    """This pass has nothing better to offer than the one before it."""

@@ -10,25 +10,25 @@ from typing import Any
 import numpy as np
 import torch
 
-from noisyfilter.embed.contract import Embedder, Embedding, Job, source_of
+from noisyfilter.data.probabilities import as_features
+from noisyfilter.data.tensors import MAX_DENSE_WIDTH, as_tensor
+from noisyfilter.embed.contract import Embedder, Embedding, Pass, source_of
 from noisyfilter.embed.model import call
 from noisyfilter.embed.pca import flat, shifted
-from noisyfilter.isolation import evaluating
-from noisyfilter.probabilities import as_features
-from noisyfilter.samples.numbers import MAX_DENSE_WIDTH, as_tensor
+from noisyfilter.runtime.isolation import evaluating
 from noisyfilter.search.space import middle
 
 
 @dataclass(frozen=True)
 class AsGiven(Embedder):
-    def embed(self, job: Job) -> Embedding:
+    def embed(self, job: Pass) -> Embedding:
         stack = job.stack(max_values=sys.maxsize)
         if prod(stack.shape) > MAX_DENSE_WIDTH:
             raise ValueError(
                 f"embed=None takes up to {MAX_DENSE_WIDTH} values a sample, got {stack.shape}. "
                 "Leave embed at 'auto', which reduces them."
             )
-        sample = flat(job.samples.read(job.rows[job.some(256)], stack)).to_dense()
+        sample = flat(job.samples.read(job.rows[job.sample(256)], stack)).to_dense()
         origin = middle(sample.cpu().double())
         origin = origin.float() if sample.dtype.itemsize <= 4 else origin
 
@@ -41,7 +41,7 @@ class AsGiven(Embedder):
 
 @dataclass(frozen=True)
 class Probabilities(Embedder):
-    def embed(self, job: Job) -> Embedding:
+    def embed(self, job: Pass) -> Embedding:
         assert job.pred_probs is not None
         features = torch.from_numpy(as_features(job.pred_probs[job.rows]))
         return Embedding(features, "the predicted probabilities", "probabilities")
@@ -51,14 +51,14 @@ class Probabilities(Embedder):
 class Function(Embedder):
     function: Callable[[Any], Any]
 
-    def embed(self, job: Job) -> Embedding:
+    def embed(self, job: Pass) -> Embedding:
         name = getattr(self.function, "__name__", type(self.function).__name__)
         return Embedding(self._read(job, job.rows), f"the output of {name}")
 
-    def glance(self, job: Job) -> torch.Tensor:
-        return self._read(job, job.rows[job.some(8)])
+    def preview(self, job: Pass, count: int) -> torch.Tensor:
+        return self._read(job, job.rows[job.sample(count)])
 
-    def _read(self, job: Job, rows: np.ndarray) -> torch.Tensor:
+    def _read(self, job: Pass, rows: np.ndarray) -> torch.Tensor:
         def features(batch: Any) -> torch.Tensor:
             with job.network_precision():
                 output = call(self.function, batch)

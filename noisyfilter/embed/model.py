@@ -10,15 +10,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from noisyfilter.embed.contract import Job
-from noisyfilter.isolation import evaluating
-from noisyfilter.samples.entries import main_entry
+from noisyfilter.data.entries import main_entry
+from noisyfilter.embed.contract import Embedder, Embedding, Pass
+from noisyfilter.embed.preparing import SAMPLE_ROWS, prepare
+from noisyfilter.runtime.isolation import evaluating
 
 _WRAPPERS = (nn.parallel.DistributedDataParallel, nn.DataParallel)
 
 
 @dataclass(frozen=True)
-class ModelFeatures:
+class ModelFeatures(Embedder):
     """The input of the last linear layer that the model runs, or the output of ``layer``.
 
     Feature maps are averaged over positions, and sequences over their unpadded tokens.
@@ -29,9 +30,31 @@ class ModelFeatures:
 
     layer: str | nn.Module | None = None
 
+    def embed(self, job: Pass) -> Embedding:
+        return self.fitted(job)[1]()
+
+    def preview(self, job: Pass, count: int) -> torch.Tensor:
+        return self.read(job, job.rows[job.sample(count)])
+
+    def fitted(self, job: Pass) -> tuple[torch.Tensor, Callable[[], Embedding]]:
+        """The prepared features of ``job.sample(SAMPLE_ROWS)``, and a way to go on to all rows."""
+        sampled, raw = job.sample(SAMPLE_ROWS), self.preview(job, SAMPLE_ROWS)
+        prepared = prepare(job, raw)
+        sample = prepared.apply(raw).cpu()
+
+        def embed_all() -> Embedding:
+            features, others = sample, np.delete(np.arange(len(job.rows)), sampled)
+            if len(others):
+                rest = self.read(job, job.rows[others], prepared.apply)
+                features = rest.new_empty(len(job.rows), rest.shape[1])
+                features[sampled], features[others] = sample.to(rest.device), rest
+            return Embedding(features, "the model's features")
+
+        return sample, embed_all
+
     def read(
         self,
-        job: Job,
+        job: Pass,
         rows: np.ndarray,
         reduce: Callable[[torch.Tensor], torch.Tensor] = torch.clone,
     ) -> torch.Tensor:

@@ -5,9 +5,9 @@ from math import prod
 
 import torch
 
-from noisyfilter.checks import check_count, check_number
-from noisyfilter.devices import with_room
-from noisyfilter.embed.contract import Embedder, Embedding, Job
+from noisyfilter.embed.contract import Embedder, Embedding, Pass
+from noisyfilter.runtime.checks import check_count, check_number
+from noisyfilter.runtime.devices import with_room
 
 FIT_VALUES = 1 << 24
 MIN_FIT_ROWS, MAX_FIT_ROWS = 1024, 32_768
@@ -33,22 +33,22 @@ class PCA(Embedder):
         if self.components is not None:
             check_count("components", self.components, high=MAX_COMPONENTS)
 
-    def embed(self, job: Job) -> Embedding:
-        stack = job.stack()
-        if "pca.axes" not in job.learnt:
-            sample = job.samples.read(job.rows[job.some(fit_rows(stack.shape))], stack)
+    def embed(self, job: Pass) -> Embedding:
+        stack, weights = job.stack(), job.weights
+        if not weights:
+            sample = job.samples.read(job.rows[job.sample(fit_rows(stack.shape))], stack)
             origin = origin_of(flat(sample))
             matrix = shifted(sample, origin, with_room(job.device, 16 * FIT_VALUES))
             mean, axes = job.samples.team.lead(
                 lambda: principal_axes(matrix, self.components, self.variance)
             )
-            job.learnt.update({"pca.origin": origin, "pca.mean": mean, "pca.axes": axes})
-        origin, mean, axes = (job.learnt[f"pca.{part}"] for part in ("origin", "mean", "axes"))
+            weights = {"pca.origin": origin, "pca.mean": mean, "pca.axes": axes}
+        origin, mean, axes = (weights[f"pca.{part}"] for part in ("origin", "mean", "axes"))
         project = Projection(mean, axes).to(job.device)
         features = job.samples.map(
             lambda batch: project(shifted(batch, origin, job.device)), job.rows, stack
         )
-        return Embedding(features, f"{axes.shape[1]} principal components")
+        return Embedding(features, f"{axes.shape[1]} principal components", weights=weights)
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import torch
 
-from noisyfilter.devices import with_room
-from noisyfilter.embed.contract import Job
+from noisyfilter.embed.contract import Pass
 from noisyfilter.embed.pca import Projection, principal_axes
-from noisyfilter.embed.scoring import Panel, best_of
+from noisyfilter.embed.scoring import ScoringSet, best_of
 from noisyfilter.embed.views import View, candidate_views, spread_of
+from noisyfilter.runtime.devices import with_room
 
-SAMPLE_ROWS, PANEL_ROWS = 6144, 2560
+SAMPLE_ROWS, SCORING_ROWS = 6144, 2560
 COMPONENTS, MANY_CLASSES = 128, 100
 
 
@@ -23,20 +23,17 @@ class Prepared:
     apply: Callable[[torch.Tensor], torch.Tensor]
 
 
-def sample_panel(job: Job) -> Panel:
-    """A panel of the sample ``job.some(SAMPLE_ROWS)``."""
-    if "panel" not in job.cache:
-        codes = job.samples.given(job.rows[job.some(SAMPLE_ROWS)]).codes
-        job.cache["panel"] = Panel.pick(codes, PANEL_ROWS, job.search, job.seed)
-    panel: Panel = job.cache["panel"]
-    return panel
+def scoring_set(job: Pass) -> ScoringSet:
+    """Its rows are positions in ``job.sample(SAMPLE_ROWS)``."""
+    codes = job.samples.given(job.rows[job.sample(SAMPLE_ROWS)]).codes
+    return ScoringSet.pick(codes, SCORING_ROWS, job.search, job.seed)
 
 
-def prepare(job: Job, sample: torch.Tensor) -> Prepared:
-    """Choose and fit a view on ``sample``: the numbers of the rows ``job.some(SAMPLE_ROWS)``."""
-    device, panel = with_room(job.device, 1 << 29), sample_panel(job)
+def prepare(job: Pass, sample: torch.Tensor) -> Prepared:
+    """Choose and fit a view on ``sample``: the numbers of the rows ``job.sample(SAMPLE_ROWS)``."""
+    device, scoring = with_room(job.device, 1 << 29), scoring_set(job)
     views = list(candidate_views(sample, device))
-    components = COMPONENTS * (2 if panel.usable and panel.labels.max() >= MANY_CLASSES else 1)
+    components = COMPONENTS * (2 if scoring.usable and scoring.labels.max() >= MANY_CLASSES else 1)
 
     def projection(matrix: torch.Tensor) -> Projection | None:
         if not matrix.is_sparse and matrix.shape[1] <= components:
@@ -44,13 +41,13 @@ def prepare(job: Job, sample: torch.Tensor) -> Prepared:
         return Projection(*principal_axes(matrix, components))
 
     def score(view: View) -> float:
-        matrix = view.apply(sample.index_select(0, panel.rows.to(sample.device)))
-        return panel.score(_projected(matrix, projection(matrix) if matrix.is_sparse else None))
+        matrix = view.apply(sample.index_select(0, scoring.rows.to(sample.device)))
+        return scoring.score(_projected(matrix, projection(matrix) if matrix.is_sparse else None))
 
     def fit() -> tuple[int, Projection | None, torch.Tensor, float]:
         best = (
-            best_of([score(view) for view in views], len(panel.rows))
-            if len(views) > 1 and panel.usable
+            best_of([score(view) for view in views], len(scoring.rows))
+            if len(views) > 1 and scoring.usable
             else 0
         )
         matrix = views[best].apply(sample)
@@ -66,9 +63,9 @@ def prepare(job: Job, sample: torch.Tensor) -> Prepared:
     )
 
 
-def prepare_features(job: Job, features: torch.Tensor) -> torch.Tensor:
+def prepare_features(job: Pass, features: torch.Tensor) -> torch.Tensor:
     """The same for features that are in memory, with a row for each of the job's rows."""
-    prepared = prepare(job, features[job.some(SAMPLE_ROWS)])
+    prepared = prepare(job, features[job.sample(SAMPLE_ROWS)])
     return torch.cat([prepared.apply(part).to(features.device) for part in features.split(8192)])
 
 

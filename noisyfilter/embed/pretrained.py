@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
-from noisyfilter.checks import check_count
-from noisyfilter.embed.contract import Embedder, Embedding, Job
+from noisyfilter.data.entries import main_entry
+from noisyfilter.data.pixels import PixelRange
+from noisyfilter.data.tensors import as_tensor
+from noisyfilter.embed.contract import Embedder, Embedding, Pass
 from noisyfilter.embed.model import call, pooled
 from noisyfilter.embed.preparing import prepare_features
-from noisyfilter.extras import require
-from noisyfilter.samples.entries import main_entry
-from noisyfilter.samples.numbers import as_tensor
-from noisyfilter.samples.pixels import PixelRange
+from noisyfilter.runtime.checks import check_count
+from noisyfilter.runtime.extras import require
 
 BATCH_SIZE, MAX_TOKENS = 64, 256
 
@@ -40,7 +40,7 @@ class Pretrained(Embedder):
         if self.size is not None:
             check_count("size", self.size, low=16)
 
-    def embed(self, job: Job) -> Embedding:
+    def embed(self, job: Pass) -> Embedding:
         transformers = require("transformers", "pretrained")
         name = os.fspath(self.name)
         example, stack = job.samples.examples(job.rows[:1])[0], job.stack()
@@ -49,7 +49,7 @@ class Pretrained(Embedder):
             prepare = _Texts(transformers.AutoTokenizer.from_pretrained(name), stack.prose)
         elif stack.is_image:
             require("torchvision", "pretrained")
-            pixels = PixelRange.of(job.samples.read(job.rows[job.some(512)], stack))
+            pixels = PixelRange.of(job.samples.read(job.rows[job.sample(512)], stack))
             processor = transformers.AutoImageProcessor.from_pretrained(name)
             prepare = _Pictures(pixels, processor, self.size)
         else:

@@ -6,8 +6,8 @@ from typing import Any
 import scipy.sparse
 import torch
 
-from noisyfilter.checks import check_count
 from noisyfilter.graphs.lunes import measure_lunes
+from noisyfilter.runtime.checks import check_count
 from noisyfilter.search import Space
 
 MAX_K = 256

@@ -11,8 +11,8 @@ import numpy as np
 import scipy.sparse
 import torch
 
-from noisyfilter.console import progress
-from noisyfilter.devices import tiles
+from noisyfilter.runtime.console import progress
+from noisyfilter.runtime.devices import tiles
 from noisyfilter.search import Space
 
 # Up to this many samples every pair is tested. Beyond it, the pairs in the neighbour lists are.

@@ -6,8 +6,8 @@ from typing import Any
 import scipy.sparse
 import torch
 
-from noisyfilter.checks import check_number
 from noisyfilter.graphs.lunes import Candidates, measure_lunes
+from noisyfilter.runtime.checks import check_number
 from noisyfilter.search import Space
 
 MAX_DEGREE = 512

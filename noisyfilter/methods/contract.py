@@ -22,6 +22,8 @@ class Verdict:
         calibrated: Whether ``score`` is the probability that the label is wrong.
         note: Something the user should know, such as why nothing was flagged.
         noise_interval: A 90% interval for the share of wrong labels.
+        agreement: The probability of the given label by the features alone. In training, an
+            earlier suspect stays flagged while this is under a half.
     """
 
     flagged: Any
@@ -32,10 +34,11 @@ class Verdict:
     calibrated: bool = False
     note: str | None = None
     noise_interval: tuple[float, float] | None = None
+    agreement: Any = None
 
     def take(self, rows: Any) -> "Verdict":
         """The verdict on each of ``rows``."""
-        names = ("flagged", "score", "suggested", "sure", "predicted")
+        names = ("flagged", "score", "suggested", "sure", "predicted", "agreement")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
 

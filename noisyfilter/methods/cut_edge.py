@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse
 import torch
 
-from noisyfilter.checks import check_number
-from noisyfilter.devices import tiles
 from noisyfilter.graphs import KRNG, Graph
 from noisyfilter.methods.contract import Verdict
 from noisyfilter.methods.fat_location import FatLocation
 from noisyfilter.methods.signal import NO_SIGNAL, beats_chance
+from noisyfilter.runtime.checks import check_number
+from noisyfilter.runtime.devices import tiles
 from noisyfilter.search import Space
 
 # Edges count as at least this share of their sample's mean edge, so that copies weigh finitely.

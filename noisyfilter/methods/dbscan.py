@@ -5,10 +5,10 @@ from typing import Literal
 
 import torch
 
-from noisyfilter.checks import check_count, check_number
-from noisyfilter.isolation import shuffled_rows
 from noisyfilter.methods.contract import Verdict
 from noisyfilter.methods.noise_model import infer
+from noisyfilter.runtime.checks import check_count, check_number
+from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import Space
 
 # Density separates wrong labels from right ones only roughly, so more than the errors must go.

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse
 import torch
 
-from noisyfilter.checks import check_number
-from noisyfilter.devices import tiles
 from noisyfilter.graphs.lunes import list_length
+from noisyfilter.runtime.checks import check_number
+from noisyfilter.runtime.devices import tiles
 from noisyfilter.search import Space
 
 DROP = -1

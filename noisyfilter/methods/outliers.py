@@ -7,7 +7,7 @@ from noisyfilter.search import Space
 # The smallest class that is judged still offers this many neighbours of its own.
 NEIGHBOURS = 3
 # In multiples of the distance within which nine samples in ten find their neighbours.
-REMOTE, OUTLYING = 1.5, 5.0
+REMOTE, OUTLYING = 2.0, 5.0
 
 
 def remoteness(space: Space, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -2,6 +2,9 @@
 
 All samples of a cell look in the same nearby cells, so the work is dense blocks that any exact
 back end does well. How many cells they look in follows from the recall on a sample.
+
+FAISS's own k-means and inverted file are no faster at the same recall (0.8 to 1.2 s against 0.7 s
+for 50,000 x 128), and cannot run where FAISS does not: on macOS, or on a GPU with only torch.
 """
 
 from dataclasses import dataclass
@@ -9,7 +12,7 @@ from math import isqrt
 
 import torch
 
-from noisyfilter.isolation import shuffled_rows
+from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search.contract import Backend
 
 TARGET_RECALL = 0.9

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from noisyfilter.devices import tile_bytes
-from noisyfilter.extras import require
+from noisyfilter.runtime.devices import tile_bytes
+from noisyfilter.runtime.extras import require
 from noisyfilter.search.tiled import TiledTorch
 
 # Above this, FAISS's GPU selection aborts the process.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from noisyfilter.console import progress
-from noisyfilter.devices import tiles
-from noisyfilter.distributed import Team
-from noisyfilter.isolation import shuffled_rows
+from noisyfilter.runtime.console import progress
+from noisyfilter.runtime.devices import tiles
+from noisyfilter.runtime.distributed import Team
+from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import faiss
 from noisyfilter.search.cells import plan_cells
 from noisyfilter.search.contract import Backend, Neighbours

@@ -5,7 +5,7 @@ from math import isqrt
 
 import torch
 
-from noisyfilter.devices import dots, tiles
+from noisyfilter.runtime.devices import dots, tiles
 
 # Farther than any row, since features are scaled to stay well inside float32's range.
 PADDING_NORM = 1e38

@@ -4,23 +4,23 @@ from dataclasses import dataclass
 
 import torch
 
-from noisyfilter.checks import check_number
+from noisyfilter.embed.leave_one_out import NEIGHBOURS
+from noisyfilter.embed.probe import MAX_LANDMARKS
 from noisyfilter.methods.contract import Verdict
-from noisyfilter.methods.noise_model.evidence import NEIGHBOURS, gather_evidence
+from noisyfilter.methods.noise_model.evidence import gather_evidence
 from noisyfilter.methods.noise_model.flagging import flags
 from noisyfilter.methods.noise_model.knowledge import Knowledge
 from noisyfilter.methods.noise_model.near_copies import near_copies
-from noisyfilter.methods.noise_model.pockets import with_pockets
 from noisyfilter.methods.noise_model.posterior import label_posterior
-from noisyfilter.methods.noise_model.probe import MAX_LANDMARKS
 from noisyfilter.methods.outliers import remoteness
 from noisyfilter.methods.signal import NO_SIGNAL, UNCERTAIN, beats_chance
+from noisyfilter.runtime.checks import check_number
 from noisyfilter.search import Space
 
 __all__ = ["Knowledge", "NoiseModel", "infer"]
 
-# A wrong new label costs nine times what masking a sample does.
-RELABEL_ABOVE = 0.9
+# A wrong new label costs seven times what masking a sample does.
+RELABEL_ABOVE = 0.875
 WIDE_INTERVAL = 0.1
 # Searched beyond the voters, to take the places of near-copies.
 SPARE_NEIGHBOURS = 8
@@ -71,11 +71,14 @@ def infer(
 ) -> Verdict:
     knowledge = knowledge or Knowledge.none(labels)
     evidence = gather_evidence(space, labels, knowledge.pred_probs, landmarks)
-    score, rival, support, rates = label_posterior(evidence, knowledge.verified, known_rate)
-    score = with_pockets(score, labels, space.neighbours(NEIGHBOURS).ids)
+    score, rival, support, agreement, rates = label_posterior(
+        evidence, knowledge.verified, known_rate
+    )
     flagged, (low, high) = flags(score, rates.likely), rates.interval(score)
     sure = (support > RELABEL_ABOVE) & ~remoteness(space, labels)[0]
     note = UNCERTAIN if high - low > WIDE_INTERVAL else None
     if not flagged.any() and not beats_chance(evidence.predicted, labels):
         note = NO_SIGNAL
-    return Verdict(flagged, score, rival, sure, evidence.predicted, True, note, (low, high))
+    return Verdict(
+        flagged, score, rival, sure, evidence.predicted, True, note, (low, high), agreement
+    )

@@ -24,11 +24,19 @@ OVERLAP_RESOLUTION = 11.0
 GAP_SCALE, GAP_PRIOR = 0.04, 20.0
 # By luck, features explain a few labels. It is even odds that this many are a real signal.
 HALF_SIGNAL = 7.0
-# In nats, against uniform noise. Overlap looks like the first three, and seldom like the last.
-SHAPE_PENALTY = {Kind.PAIRWISE: 3.0, Kind.REGIONAL: 3.0, Kind.GRADED: 3.0, Kind.ONE_WAY: -2.0}
+# In nats against uniform noise: a fixed part, and a part times the square of the overlap that is
+# left. Overlap imitates confusion both ways, but seldom one way.
+SHAPE_PENALTY = {
+    Kind.UNIFORM: (0, 0),
+    Kind.ONE_WAY: (-2, 0),
+    Kind.PAIRWISE: (2, 20),
+    Kind.REGIONAL: (3, 0),
+    Kind.GRADED: (3, 0),
+    Kind.HUMAN: (0, 100),
+}
 # People's errors on hard samples look like overlap, so their rate is about twice what a constant
 # rate shows, give or take this much in its log. Only a large gain in separation reveals them.
-HUMAN_RATIO, HUMAN_SPREAD, HUMAN_SEPARATION_PRIOR = 2.0, 0.5, 130.0
+HUMAN_RATIO, HUMAN_SPREAD, HUMAN_SEPARATION_PRIOR = 2.0, 0.5, 160.0
 # Errors that follow the features leave no trace in the data. This share of data sets is taken to
 # have them, at one of these odds, and the lower ones more often.
 HIDDEN_ODDS, HIDDEN_PRIOR = np.append(0, np.geomspace(0.02, 8, 23)), 0.07
@@ -111,13 +119,18 @@ def weigh(
 
 
 def _log_posterior(profiles: list[Profile], rates: np.ndarray, preference: float) -> np.ndarray:
+    """``preference`` scales the prior on separation."""
     kinds = [profile.kind for profile in profiles]
     log_likelihood = _smooth(np.stack([profile.log_likelihood for profile in profiles]))
-    separation = preference * _separation_gain(profiles)
+    overlap = np.exp(_smooth(np.log(np.stack([profile.overlap for profile in profiles]) + 1e-3)))
+    separation = preference * _separation_gain(overlap, profiles[0].score.shape[1])
     # Overlap can imitate a shape of noise, so a better fit than uniform noise counts only slowly.
-    lead = (log_likelihood.max(axis=1) - log_likelihood[0].max()).clip(min=0)
-    penalty = lead - np.log1p(lead) + [SHAPE_PENALTY.get(kind, 0) for kind in kinds]
-    weights = log_likelihood + SEPARATION_PRIOR * separation - penalty[:, None]
+    lead = (log_likelihood.max(axis=1, keepdims=True) - log_likelihood[0].max()).clip(min=0)
+    log_likelihood -= lead - np.log1p(lead)
+    fixed, imitation = np.array([SHAPE_PENALTY[kind] for kind in kinds]).T[..., None]
+    weights = log_likelihood + SEPARATION_PRIOR * separation - fixed - imitation * overlap**2
+    gap = np.exp(-overlap / GAP_SCALE)
+    weights += preference * GAP_PRIOR * (gap - gap[:, :1])
     # No noise at all is as likely as all rates of uniform noise together.
     weights[:, 1:] -= np.log(len(_FINE) - 1)
     weights[1:, 0] = -np.inf
@@ -131,18 +144,16 @@ def _log_posterior(profiles: list[Profile], rates: np.ndarray, preference: float
     merit = (log_likelihood + HUMAN_SEPARATION_PRIOR * separation)[:, 1:]
     expected = HUMAN_RATIO * (given_noise * rates[:, 1:]).sum()
     human_merit = merit[human] - (np.log(rates[human, 1:] / expected) / HUMAN_SPREAD) ** 2 / 2
+    human_merit -= imitation[human] * overlap[human, 1:] ** 2
     log_odds = human_merit.max() - (given_noise * merit).sum()
     weights[:, 1:] += log_expit(-log_odds)
     weights[human, 1:] = noisy + log_expit(log_odds) + log_softmax(human_merit)
     return log_softmax(weights)
 
 
-def _separation_gain(profiles: list[Profile]) -> np.ndarray:
+def _separation_gain(overlap: np.ndarray, count: int) -> np.ndarray:
     """How much farther apart the true classes are at each rate than with no noise."""
-    overlap, count = np.stack([profile.overlap for profile in profiles]), profiles[0].score.shape[1]
-    overlap = np.exp(_smooth(np.log(overlap + 1e-3)))
     separation = (overlap + OVERLAP_RESOLUTION / count**0.5) ** -0.5
-    separation += GAP_PRIOR / SEPARATION_PRIOR * np.exp(-overlap / GAP_SCALE)
     return separation - separation[:, :1]
 
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from noisyfilter.devices import tiles
+from noisyfilter.runtime.devices import tiles
 
 MAX_WIDTH = 256
 

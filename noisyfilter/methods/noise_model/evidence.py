@@ -7,17 +7,14 @@ import numpy as np
 import scipy.optimize
 import torch
 
-from noisyfilter.isolation import shuffled_rows
+from noisyfilter.embed.leave_one_out import NEIGHBOURS, votes_and_probe
+from noisyfilter.embed.probe import MAX_LANDMARKS
 from noisyfilter.methods.noise_model import forest
 from noisyfilter.methods.noise_model.discriminant import discriminant, narrowed
-from noisyfilter.methods.noise_model.probe import MAX_LANDMARKS, Probe
+from noisyfilter.methods.noise_model.pockets import agreeing_lead
+from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import Space
 
-NEIGHBOURS = 24
-# A neighbour's vote falls by a factor of e over this many ranks.
-VOTE_WIDTH = 8.0
-# Only each sample's likeliest classes are kept, so memory does not follow the number of classes.
-CANDIDATES = 10
 # Enough rows to fit a few numbers on. More would only magnify what the model leaves out.
 FIT_ROWS = 4096
 # A prior on the sources' weights: equal, and together making unanimous evidence near certain.
@@ -29,7 +26,8 @@ class Evidence:
     """``support`` estimates how often samples like this one are labelled as each of ``candidates``.
 
     Both are (n, candidates), and neither depends on the sample's own label. ``linear`` is what the
-    discriminant alone says, on the columns ``features``. ``sample`` holds the rows to fit on.
+    discriminant alone says, on the columns ``features``. ``sample`` holds the rows to fit on,
+    and ``lead`` how far the nearest neighbours share the label.
     """
 
     labels: torch.Tensor
@@ -38,6 +36,7 @@ class Evidence:
     linear: torch.Tensor
     features: torch.Tensor
     sample: torch.Tensor
+    lead: torch.Tensor
 
     @cached_property
     def shares(self) -> torch.Tensor:
@@ -83,24 +82,8 @@ def gather_evidence(
         sources.append(pred_probs.gather(1, candidates))
     weights = _source_weights([source[sample] for source in sources], candidates, labels, sample)
     support = sum(weight * source for weight, source in zip(weights, sources, strict=True))
-    return Evidence(labels, candidates, torch.as_tensor(support), linear, features, sample)
-
-
-def votes_and_probe(
-    space: Space, labels: torch.Tensor, pred_probs: torch.Tensor | None, landmarks: int
-) -> tuple[torch.Tensor, list[torch.Tensor]]:
-    """Each sample's candidate classes, and what these two sources say of them."""
-    classes, ids = int(labels.max()) + 1, space.neighbours(NEIGHBOURS).ids
-    weights = (-torch.arange(ids.shape[1], device=space.device) / VOTE_WIDTH).softmax(dim=0)
-    candidates = labels.new_empty(len(labels), min(classes, CANDIDATES))
-    votes, probed = weights.new_empty(2, *candidates.shape)
-    for rows, scores in Probe(space.features, classes, space.seed, landmarks).held_out(labels):
-        voters = labels[ids[rows]]
-        tally = torch.zeros_like(scores).scatter_add_(1, voters, weights.expand(voters.shape))
-        total = scores + tally if pred_probs is None else scores + tally + pred_probs[rows]
-        candidates[rows] = total.topk(candidates.shape[1]).indices
-        votes[rows], probed[rows] = (part.gather(1, candidates[rows]) for part in (tally, scores))
-    return candidates, [votes, probed]
+    lead = agreeing_lead(labels, space.neighbours(NEIGHBOURS).ids)
+    return Evidence(labels, candidates, torch.as_tensor(support), linear, features, sample, lead)
 
 
 def _source_weights(

@@ -91,6 +91,7 @@ def _likeliest_weights(
     terms: torch.Tensor, chances: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Newton's method for all rates at once: the weights, their log likelihood, and the belief."""
+    # SciPy's L-BFGS, a rate at a time, takes over fifteen times as long and leaves the device.
     terms = terms.contiguous()
     flat, count = terms.flatten(2), terms.shape[1]
 

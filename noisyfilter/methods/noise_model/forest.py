@@ -2,7 +2,7 @@
 
 import torch
 
-from noisyfilter.devices import tiles
+from noisyfilter.runtime.devices import tiles
 
 TREES, FIT_ROWS = 64, 8192
 # Small bags leave many trees out of bag for each row, and large leaves outvote wrong labels.

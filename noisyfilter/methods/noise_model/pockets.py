@@ -8,9 +8,13 @@ POCKET_ODDS = 1e-4
 LEAST_RATE = 0.1
 
 
-def with_pockets(score: torch.Tensor, labels: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
-    """``score``, lowered where more of the nearest ``ids`` share the label than errors would."""
-    rate = score.mean().clamp(LEAST_RATE, 0.5)
-    lead = torch.where(labels[ids] == labels[:, None], 1.0, -1.0).cumsum(dim=1).amax(dim=1)
-    bayes_factor = ((1 - rate) / rate) ** lead
+def agreeing_lead(labels: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+    """The most by which, going outward, neighbours with a sample's label outnumber the others."""
+    return torch.where(labels[ids] == labels[:, None], 1.0, -1.0).cumsum(dim=1).amax(dim=1)
+
+
+def with_pockets(score: torch.Tensor, lead: torch.Tensor, rates: torch.Tensor) -> torch.Tensor:
+    """``score`` (rates, samples), lowered where the lead is more than errors would give."""
+    rates = rates[:, None].clamp(LEAST_RATE, 0.5)
+    bayes_factor = ((1 - rates) / rates) ** lead
     return score / (1 + POCKET_ODDS * bayes_factor * (1 - score).clamp(min=1e-3))

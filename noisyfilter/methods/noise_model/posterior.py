@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from noisyfilter.devices import tiles
 from noisyfilter.methods.noise_model.averaging import HIDDEN_ODDS, RatePosterior, Verdicts, weigh
 from noisyfilter.methods.noise_model.evidence import FIT_ROWS, Evidence
 from noisyfilter.methods.noise_model.fitting import Fit, fit
 from noisyfilter.methods.noise_model.knowledge import UNREVIEWED
+from noisyfilter.methods.noise_model.pockets import with_pockets
 from noisyfilter.methods.noise_model.processes import noise_processes
+from noisyfilter.runtime.devices import tiles
 
 # Rates with less of the posterior than this are not worth a pass over all rows.
 NEGLIGIBLE = 0.02
@@ -19,11 +20,15 @@ DOUBT_FLOOR = 0.005
 
 
 class LabelPosterior(NamedTuple):
-    """``rival`` is the likeliest other class, and ``support`` its probability by features alone."""
+    """``rival`` is the likeliest other class.
+
+    By the features alone, it has the probability ``support``, and the given class ``agreement``.
+    """
 
     score: torch.Tensor
     rival: torch.Tensor
     support: torch.Tensor
+    agreement: torch.Tensor
     rates: RatePosterior
 
 
@@ -66,17 +71,23 @@ def _averaged(fits: list[Fit], posterior: RatePosterior, doubt: torch.Tensor) ->
         for each, part in zip(fits, weights, strict=True)
     ]
     odds = doubt.new_tensor(HIDDEN_ODDS)[:, None]
-    score, support, rival = *doubt.new_zeros(2, count), evidence.labels.new_empty(count)
+    score, support, agreement, rival = *doubt.new_zeros(3, count), evidence.labels.new_empty(count)
     for rows in tiles(count, 64 * width, device):
         candidates, hidden = evidence.candidates[rows].T, 1 - 1 / (1 + odds * doubt[rows])
         belief, wrong = doubt.new_zeros(2, *candidates.shape)
         for each, part, rates in used:
             if len(rates):
                 joint, share = each.joint(rates, rows), part[rates].sum(dim=1)
-                visible = joint.score
+                visible = with_pockets(joint.score, evidence.lead[rows], each.rates[rates])
                 score[rows] += share @ visible + ((1 - visible) * (part[rates] @ hidden)).sum(dim=0)
                 belief += torch.tensordot(share, joint.belief[:, :width], 1)
                 wrong += torch.tensordot(share, joint.wrong[:, :width], 1)
-        best = wrong.masked_fill_(candidates == evidence.labels[rows], -1).argmax(0, keepdim=True)
+        is_given = candidates == evidence.labels[rows]
+        agreement[rows] = (belief * is_given).sum(dim=0)
+        best = wrong.masked_fill_(is_given, -1).argmax(0, keepdim=True)
         rival[rows], support[rows] = candidates.gather(0, best)[0], belief.gather(0, best)[0]
-    return LabelPosterior(score.clamp_(0, 1), rival, support, posterior)
+    # A fit that favours separation is too sure near boundaries, so the evidence has half the say.
+    raw = (evidence.support * (evidence.candidates == rival[:, None])).sum(dim=1)
+    level = score.mean() / (evidence.classes - 1)
+    raw = ((raw - level) / (1 - level * evidence.classes).clamp(min=0.02)).clamp(0, 1)
+    return LabelPosterior(score.clamp_(0, 1), rival, (support + raw) / 2, agreement, posterior)

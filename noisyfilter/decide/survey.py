@@ -1,0 +1,50 @@
+"""What the neighbour lists show besides wrong labels: reasons, near-duplicates and outliers."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from noisyfilter.decide.copies import Arrangement
+from noisyfilter.methods.outliers import remoteness
+from noisyfilter.results.findings import MAP_ROWS, SHOWN_NEIGHBOURS, Surroundings
+from noisyfilter.runtime.distributed import Team
+from noisyfilter.search import Space
+
+# Near-duplicates lie within this share of the usual distance to a fourth neighbour.
+DUPLICATE_DISTANCE = 0.1
+MAP_WIDTH = 256
+
+
+def survey(
+    space: Space, labels: torch.Tensor, rows: np.ndarray, arrangement: Arrangement, size: int
+) -> Surroundings:
+    """``space`` holds ``rows[arrangement.chosen]`` of a dataset with ``size`` rows."""
+    if space.found is None:  # This may run later, on one rank.
+        space = replace(space, team=Team())
+    chosen, stand_in = rows[arrangement.chosen.numpy()], arrangement.stand_in.numpy()
+    ids, distances = (column.cpu().numpy() for column in space.neighbours(SHOWN_NEIGHBOURS))
+    found = Surroundings.empty(size)
+    found.neighbours[rows, : ids.shape[1]] = chosen[ids][stand_in]
+    found.outlier[rows] = remoteness(space, labels)[1].cpu().numpy()[stand_in]
+
+    # In a few dimensions, unrelated samples fall close together by chance, so the bar is higher.
+    width = space.features.shape[1]
+    share = min(DUPLICATE_DISTANCE, (0.1 / len(space)) ** (1 / width))
+    close = (distances <= share * np.median(distances[:, -1])) & space.shows_copies
+    codes = labels.cpu().numpy()
+    # A twin with another label matters more than a nearer one with the same.
+    twin = (close * (1 + (codes[ids] != codes[:, None]))).argmax(axis=1)
+    has_twin = close.any(axis=1)
+    found.duplicate_of[chosen[has_twin]] = chosen[ids[np.arange(len(ids)), twin]][has_twin]
+    merged = chosen[stand_in] != rows
+    found.duplicate_of[rows[merged]] = chosen[stand_in][merged]
+    lonely = merged & (found.duplicate_of[chosen[stand_in]] < 0)
+    found.duplicate_of[chosen[stand_in][lonely]] = rows[lonely]
+
+    mapped = np.random.default_rng(space.seed).permutation(len(space))[:MAP_ROWS]
+    points = space.features[mapped].cpu()
+    if width > MAP_WIDTH:
+        points = points @ torch.randn(width, MAP_WIDTH, generator=torch.Generator().manual_seed(0))
+    points = points / points.abs().max().clamp(min=1e-30)
+    return found._replace(map_rows=chosen[mapped], map_features=points.half().numpy())

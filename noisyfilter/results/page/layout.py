@@ -1,0 +1,16 @@
+"""A two-dimensional map of a sample of the features."""
+
+import numpy as np
+
+PERPLEXITY = 10
+
+
+def layout(features: np.ndarray) -> np.ndarray:
+    """Coordinates from 0 to 1, by t-SNE."""
+    from sklearn.manifold import TSNE  # Only a page pays for the import.
+
+    if len(features) <= PERPLEXITY:
+        return np.zeros((len(features), 2))
+    embedding = TSNE(perplexity=PERPLEXITY, max_iter=400, angle=0.8, init="random", random_state=0)
+    places = embedding.fit_transform(features.astype(np.float32))
+    return (places - places.min(axis=0)) / np.ptp(places, axis=0).clip(min=1e-12)

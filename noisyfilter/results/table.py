@@ -1,0 +1,54 @@
+"""The findings as a table, one row a sample."""
+
+import csv
+import io
+from typing import IO, Any
+
+import numpy as np
+
+from noisyfilter.results.findings import OUTCOMES, Findings
+from noisyfilter.results.previews import Previews, display_names
+
+# A spreadsheet runs a cell that starts with one of these as a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def columns(findings: Findings, previews: Previews) -> dict[str, np.ndarray]:
+    labels, near = findings.labels, findings.surroundings
+    rows = np.arange(len(labels))
+    table = {"row": rows}
+    if paths := previews.names(rows):
+        table["path"] = np.array(paths, object)
+    classes = {"given": labels.codes, "suggested": findings.suggested, "labels": findings.assigned}
+    table |= {name: labels.column[labels.rows_with(codes)] for name, codes in classes.items()}
+    if (names := display_names(previews, labels)) != labels.names:
+        lookup = np.array([*names, ""], object)
+        table |= {f"{name}_name": lookup[classes[name]] for name in ("given", "suggested")}
+    return table | {
+        "score": findings.score,
+        "flagged": findings.flagged,
+        "keep": findings.keep,
+        "outcome": np.array(OUTCOMES, object)[findings.outcomes],
+        "duplicate_of": near.duplicate_of,
+        "outlier": near.outlier,
+    }
+
+
+def write_csv(file: IO[bytes], table: dict[str, np.ndarray]) -> None:
+    # Excel reads accents rightly only after a byte order mark.
+    text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
+    writer = csv.writer(text)
+    writer.writerow(table)
+    table = {**table, "score": table["score"].astype(float).round(6)}
+    writer.writerows(zip(*map(_cells, table.values()), strict=True))
+    text.detach()
+
+
+def _cells(column: np.ndarray) -> list[Any]:
+    cells: list[Any] = column.tolist()
+    if column.dtype.kind not in "OU":
+        return cells
+    return [
+        f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
+        for cell in cells
+    ]

@@ -1,0 +1,1 @@
+"""Devices, ranks, isolation, the console, extras and safe writes."""

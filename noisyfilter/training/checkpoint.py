@@ -1,0 +1,101 @@
+"""The callback's state, as tensors and plain types that ``weights_only`` loading accepts."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from noisyfilter.data import Samples
+from noisyfilter.results.archive import read_findings, write_findings
+from noisyfilter.results.findings import Findings
+from noisyfilter.runtime.storage import check_format, digest
+
+FORMAT, VERSION = "noisyfilter-state", 1
+
+
+class OtherDataError(ValueError):
+    """The state belongs to another dataset."""
+
+
+@dataclass(frozen=True)
+class State:
+    """What a training run has decided so far.
+
+    Attributes:
+        epoch: The last epoch that ``step`` finished.
+        first_epoch, last_due: Where the schedule began, and when a pass was last due.
+        settings, review, features: Digests of what the findings came from.
+        sure_errors: The largest set of rows that any pass found surely wrong.
+        weights: What the embedder has fitted.
+        warned: The warnings that have been given.
+    """
+
+    findings: Findings | None = None
+    history: list[dict[str, Any]] = field(default_factory=list)
+    epoch: int | None = None
+    first_epoch: int | None = None
+    last_due: int | None = None
+    settings: str = ""
+    review: str = ""
+    features: str = ""
+    sure_errors: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    weights: dict[str, torch.Tensor] = field(default_factory=dict)
+    warned: list[str] = field(default_factory=list)
+
+
+_PLAIN = ("epoch", "first_epoch", "last_due", "settings", "review", "features")
+
+
+def _rows_digest(rows: np.ndarray) -> str:
+    return digest(rows.astype("<i8").tobytes())
+
+
+def pack(state: State, rows: np.ndarray) -> dict[str, Any]:
+    archive = io.BytesIO()
+    if state.findings is not None:
+        write_findings(archive, state.findings, {})
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "rows": _rows_digest(rows),
+        "findings": torch.from_numpy(np.frombuffer(archive.getbuffer(), np.uint8).copy()),
+        "history": [dict(row) for row in state.history],
+        "sure_errors": torch.from_numpy(state.sure_errors.copy()),
+        "learnt": dict(state.weights),
+        **{name: getattr(state, name) for name in _PLAIN},
+    }
+
+
+def unpack(packed: Mapping[str, Any]) -> tuple[State, str]:
+    """The state, and the digest of the training rows."""
+    check_format(packed, FORMAT, VERSION, "This state")
+    try:
+        archive = packed["findings"].cpu().numpy().tobytes()
+        state = State(
+            read_findings(io.BytesIO(archive), "This state")[0] if archive else None,
+            [dict(row) for row in packed["history"]],
+            sure_errors=packed["sure_errors"].cpu().numpy(),
+            weights={name: value.cpu() for name, value in packed["learnt"].items()},
+            **{name: packed[name] for name in _PLAIN},
+        )
+        return state, packed["rows"]
+    except KeyError as error:
+        raise ValueError(f"This state is incomplete: it has no entry {error}.") from None
+
+
+def check_same_data(
+    findings: Findings, saved_rows: str, samples: Samples, rows: np.ndarray
+) -> None:
+    saved = findings.labels
+    if len(saved) != len(samples):
+        cause = f"it has {len(saved)} samples, and this one has {len(samples)}"
+    elif saved_rows != _rows_digest(rows):
+        cause = "its loader drew other rows. Seed the split, so that it is the same on every run"
+    elif not saved.matches(samples.labels()):
+        cause = "its labels, or their order, differ from this one's"
+    else:
+        return
+    raise OtherDataError(f"This state is from another dataset: {cause}.")

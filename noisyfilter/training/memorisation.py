@@ -1,0 +1,107 @@
+"""The guard against a model that has memorised its labels, for any embedder that depends on it.
+
+Such a model puts wrong labels among the class that they were given. The noise then seems to have
+gone, and the masked samples, which it never saw, seem merely hard.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from noisyfilter.decide.judging import Judgement
+from noisyfilter.embed import Embedding, Pass
+from noisyfilter.embed.inputs import InputFeatures
+from noisyfilter.embed.preparing import SAMPLE_ROWS, scoring_set
+from noisyfilter.embed.scoring import LANDMARKS, ScoringSet
+from noisyfilter.methods import Verdict
+from noisyfilter.methods.noise_model import infer
+from noisyfilter.results.findings import Findings
+from noisyfilter.search import Space
+
+SURELY_WRONG = 0.9
+# Honest features side with hardly any of the labels known to be wrong.
+MEMORISED_SHARE, MIN_KNOWN_ERRORS = 0.2, 20
+MEMORISED = "The model has memorised wrong labels, so its features hide them"
+HELD = (
+    "The model fits the labels that it trains on so closely that it understates the noise. "
+    "Earlier suspects stay flagged until its features side with their labels."
+)
+
+
+class MemorisedError(RuntimeError):
+    """This pass has nothing better to offer than the one before it."""
+
+
+@dataclass(frozen=True, eq=False)
+class MemorisationGuard:
+    inputs: InputFeatures
+
+    def vetted(self, job: Pass, embedding: Embedding, sure_errors: np.ndarray) -> Embedding:
+        """``embedding``, unless it sides with known errors; then the inputs' own features.
+
+        ``sure_errors`` are rows that an earlier pass found wrong, and the model has trained on.
+        """
+        scoring, plain = self._scoring, self.inputs.sample
+        if not scoring.usable or (plain and embedding.description == plain.description):
+            return embedding
+        places = job.sample(SAMPLE_ROWS)[scoring.rows.numpy()]
+
+        others = int(scoring.labels.max())
+
+        def hidden() -> list[bool]:
+            known = np.isin(job.rows[places], sure_errors), self._input_errors
+            if max(errors.sum() for errors in known) < MIN_KNOWN_ERRORS:
+                return [False, False]
+            agrees = self._verdict(embedding.features[places]).predicted.cpu() == scoring.labels
+            return [_sides_with(errors, agrees.numpy(), others) for errors in known]
+
+        hides_earlier_errors, hides_input_errors = job.samples.team.lead(hidden)
+        if hides_earlier_errors:
+            raise MemorisedError(MEMORISED)
+        if hides_input_errors:
+            return self.inputs.whole._replace(
+                notes=(f"{MEMORISED}; judged by the inputs instead.",)
+            )
+        return embedding
+
+    @cached_property
+    def _scoring(self) -> ScoringSet:
+        return scoring_set(self.inputs.job)
+
+    @cached_property
+    def _input_errors(self) -> np.ndarray:
+        """For each row of the scoring set, whether the inputs alone show its label to be wrong."""
+        if (sample := self.inputs.sample) is None:
+            return np.zeros(len(self._scoring.rows), bool)
+        verdict = self._verdict(sample.features[self._scoring.rows])
+        return (verdict.flagged & (verdict.score > SURELY_WRONG)).cpu().numpy()
+
+    def _verdict(self, features: torch.Tensor) -> Verdict:
+        job = self.inputs.job
+        space = Space.of(features.to(job.device), job.search)
+        return infer(space, self._scoring.labels.to(job.device), landmarks=LANDMARKS)
+
+
+def _sides_with(errors: np.ndarray, agrees: np.ndarray, other_classes: int) -> bool:
+    if errors.sum() < MIN_KNOWN_ERRORS:
+        return False
+    # Weak features side with some errors by luck, and then miss as many right labels.
+    luck = (1 - agrees[~errors].mean()) / other_classes
+    return bool(agrees[errors].mean() > MEMORISED_SHARE + luck)
+
+
+def with_earlier_suspects(judgement: Judgement, earlier: Findings) -> Judgement:
+    """An earlier suspect is cleared only once the features make its label likelier than not."""
+    findings = judgement.findings
+    held = earlier.flagged & ~earlier.reviewed & ~findings.flagged & (judgement.agreement < 0.5)
+    score = np.where(held, earlier.score, findings.score)
+    rival = np.where(held, earlier.rival, findings.rival)
+    notes = [*findings.notes, HELD] if held.sum() > findings.flagged.sum() else findings.notes
+    findings = replace(
+        findings, flagged=findings.flagged | held, score=score, rival=rival, notes=notes
+    )
+    return judgement._replace(
+        findings=findings, sure=np.where(held, earlier.relabeled, judgement.sure)
+    )

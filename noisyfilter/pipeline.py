@@ -74,15 +74,9 @@ def announce(findings: Findings, seconds: float, notes: list[str], prefix: str =
     """Warn of the notes, and log the pass in one line."""
     warn(notes)
     if is_main_process():
-        logger.info(
-            "%sflagged %d of %d, relabeled %d, masked %d, %.1f s",
-            prefix,
-            findings.flagged.sum(),
-            findings.judged.sum(),
-            findings.relabeled.sum(),
-            (~findings.keep).sum(),
-            seconds,
-        )
+        line = "%(prefix)sflagged %(flagged)d of %(judged)d, relabeled %(relabeled)d, "
+        figures = {"prefix": prefix, "judged": findings.judged.sum(), "seconds": seconds}
+        logger.info(line + "masked %(masked)d, %(seconds).1f s", findings.figures() | figures)
 
 
 def warn(notes: list[str]) -> None:

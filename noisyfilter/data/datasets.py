@@ -14,7 +14,7 @@ from noisyfilter.data.batching import Collated, Prepared
 from noisyfilter.data.items import LabelKey, fetch, label_of
 from noisyfilter.data.names import class_names, file_paths
 from noisyfilter.data.samples import Prepare, Samples
-from noisyfilter.data.targets.classes import Classes, check_are_classes
+from noisyfilter.data.targets.classes import Classes, as_numpy, check_are_classes
 from noisyfilter.data.tensors import Stack, UnreadableInputError
 from noisyfilter.runtime.distributed import Team
 from noisyfilter.runtime.isolation import own_randomness
@@ -171,7 +171,8 @@ class _Chunks(Dataset[Any]):
         # Seeded by chunk, so augmentation is the same under any number of workers.
         with own_randomness((self.seed * 1_000_003 + rows[0]) % 2**63):
             items = self._fetch(rows)
-            labels = [_detached(label_of(item, self.label)) for item in items]
+            # A tensor sent from a worker holds a file descriptor open; a NumPy value does not.
+            labels = [as_numpy(label_of(item, self.label)) for item in items]
             return labels, self.convert(items)
 
     def _fetch(self, rows: list[int]) -> list[Any]:
@@ -187,14 +188,6 @@ class _Chunks(Dataset[Any]):
                         f"Could not read sample {row}{path}: {type(error).__name__}: {error}"
                     ) from error
             raise
-
-
-def _detached(label: Any) -> Any:
-    # A tensor sent from a worker holds a file descriptor open; a NumPy value does not.
-    if isinstance(label, torch.Tensor):
-        label = label.float() if label.dtype == torch.bfloat16 else label
-        return label.numpy(force=True)[()]
-    return label
 
 
 def _nothing(items: list[Any]) -> None:

@@ -53,14 +53,9 @@ def _is_id(column: Any) -> bool:
 
 
 def _repeats_labels(column: Any, codes: np.ndarray) -> bool:
-    labeled = np.flatnonzero(codes != UNLABELED)
+    labeled, pandas = np.flatnonzero(codes != UNLABELED), require("pandas", "report")
     # Both are numbered by first appearance. A few rows settle it for nearly every column.
     return all(
-        np.array_equal(column.iloc[rows].factorize()[0], _by_appearance(codes[rows]))
+        np.array_equal(column.iloc[rows].factorize()[0], pandas.factorize(codes[rows])[0])
         for rows in (labeled[:256], labeled)
     )
-
-
-def _by_appearance(codes: np.ndarray) -> np.ndarray:
-    _, first, which = np.unique(codes, return_index=True, return_inverse=True)
-    return first.argsort().argsort()[which]

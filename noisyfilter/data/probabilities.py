@@ -9,8 +9,6 @@ from noisyfilter.data.tensors import as_tensor
 
 # Wide enough for probabilities that were rounded, or computed in half precision.
 SUM_TOLERANCE = 0.05
-# A model's odds beyond about a thousand to one say little.
-LEAST_PROBABILITY = 1e-3
 
 
 def read_pred_probs(pred_probs: Any, labels: Classes) -> np.ndarray:
@@ -35,7 +33,3 @@ def read_pred_probs(pred_probs: Any, labels: Classes) -> np.ndarray:
             f"logits); row {row} is {matrix[row]}."
         )
     return matrix[:, columns]
-
-
-def as_features(pred_probs: np.ndarray) -> np.ndarray:
-    return np.log(pred_probs + LEAST_PROBABILITY)

@@ -24,8 +24,8 @@ class UnreadableInputError(TypeError, ValueError):
 def as_tensor(value: Any) -> torch.Tensor:
     if isinstance(value, torch.Tensor):
         return value.detach().as_subclass(torch.Tensor)
-    if is_pil(value):
-        value = _pil_pixels(value)
+    if is_pil(value) and value.mode not in ("L", "RGB", "F") and not value.mode.startswith("I"):
+        value = value.convert("RGB")
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise UnreadableInputError(
@@ -34,11 +34,6 @@ def as_tensor(value: Any) -> torch.Tensor:
         )
     dtype = np.dtype(np.int64) if array.dtype.kind == "u" and array.itemsize > 1 else array.dtype
     return torch.from_numpy(np.require(array, dtype.newbyteorder("="), ["C", "W"]))
-
-
-def _pil_pixels(image: Any) -> Any:
-    plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")
-    return image if plain else image.convert("RGB")
 
 
 def _numeric(inputs: Sequence[Any], prose: tuple[str, ...]) -> list[torch.Tensor]:

@@ -10,16 +10,7 @@ from noisyfilter.embed.model import ModelFeatures
 from noisyfilter.embed.pca import PCA
 from noisyfilter.embed.pretrained import Pretrained
 
-__all__ = [
-    "CAE",
-    "PCA",
-    "Embedder",
-    "Embedding",
-    "ModelFeatures",
-    "Pass",
-    "Pretrained",
-    "choose_embedder",
-]
+__all__ = ["CAE", "PCA", "Embedder", "Embedding", "ModelFeatures", "Pass", "Pretrained"]
 
 
 def choose_embedder(embed: Any) -> Embedder:

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
 
 from noisyfilter.data import Samples
 from noisyfilter.data.tensors import MAX_IMAGE_VALUES, Stack
+
+if TYPE_CHECKING:
+    from noisyfilter.embed.inputs import InputFeatures
 
 Source = Literal["images", "text", "table", "features", "probabilities"]
 # Wider rows are reduced, which mixes their columns.
@@ -32,17 +35,6 @@ class Embedding(NamedTuple):
     weights: Mapping[str, torch.Tensor] = MappingProxyType({})
 
 
-class EmbeddedInputs(Protocol):
-    """The inputs' own features. Each part is computed once, on first use."""
-
-    @property
-    def sample(self) -> Embedding | None:
-        """Of the rows ``Pass.sample(SAMPLE_ROWS)``. None if only a model can read the inputs."""
-
-    @property
-    def whole(self) -> Embedding: ...
-
-
 @dataclass(frozen=True, eq=False)
 class Pass:
     """What the stages of one pass work on.
@@ -62,7 +54,7 @@ class Pass:
     model: torch.nn.Module | None = None
     autocast: torch.dtype | None = None
     weights: Mapping[str, torch.Tensor] = field(default_factory=dict)
-    inputs: EmbeddedInputs | None = None
+    inputs: "InputFeatures | None" = None
     pred_probs: np.ndarray | None = None
 
     @cached_property

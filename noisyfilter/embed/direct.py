@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from noisyfilter.data.probabilities import as_features
 from noisyfilter.data.tensors import MAX_DENSE_WIDTH, as_tensor
 from noisyfilter.embed.contract import Embedder, Embedding, Pass, source_of
 from noisyfilter.embed.model import call
@@ -32,18 +31,17 @@ class AsGiven(Embedder):
         origin = middle(sample.cpu().double())
         origin = origin.float() if sample.dtype.itemsize <= 4 else origin
 
-        def features(batch: torch.Tensor) -> torch.Tensor:
-            return shifted(batch.to_dense(), origin, job.device)
-
-        given = job.samples.map(features, job.rows, stack)
+        given = job.samples.map(
+            lambda b: shifted(b.to_dense(), origin, job.device), job.rows, stack
+        )
         return Embedding(given, "the inputs as they are", source_of(stack))
 
 
 @dataclass(frozen=True)
 class Probabilities(Embedder):
     def embed(self, job: Pass) -> Embedding:
-        assert job.pred_probs is not None
-        features = torch.from_numpy(as_features(job.pred_probs[job.rows]))
+        # A model's odds beyond about a thousand to one say little.
+        features = torch.as_tensor(job.pred_probs)[job.rows].add(1e-3).log()
         return Embedding(features, "the predicted probabilities", "probabilities")
 
 

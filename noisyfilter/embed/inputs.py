@@ -3,22 +3,22 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import torch
-
 from noisyfilter.data.samples import NonFiniteError
 from noisyfilter.data.tensors import Stack, UnreadableInputError
 from noisyfilter.embed.contract import Embedding, Pass, source_of
-from noisyfilter.embed.preparing import SAMPLE_ROWS, Prepared, prepare
+from noisyfilter.embed.preparing import SAMPLE_ROWS, prepare
+from noisyfilter.embed.views import View
 
 
 @dataclass(frozen=True, eq=False)
 class InputFeatures:
-    """Implements ``EmbeddedInputs``. They never change, so one serves all passes of a run."""
+    """Each part is computed on first use. They never change, so one serves all passes of a run."""
 
     job: Pass
 
     @cached_property
     def sample(self) -> Embedding | None:
+        """Of the rows ``job.sample(SAMPLE_ROWS)``. None if only a model can read the inputs."""
         try:
             return self._fitted[0]
         except (UnreadableInputError, NonFiniteError):  # A model may well cope with either.
@@ -34,9 +34,9 @@ class InputFeatures:
         return sample._replace(features=features if job.model is None else features.cpu())
 
     @cached_property
-    def _fitted(self) -> tuple[Embedding, Prepared, Stack]:
+    def _fitted(self) -> tuple[Embedding, View, Stack]:
         job, stack = self.job, self.job.stack()
-        raw: torch.Tensor = job.samples.read(job.rows[job.sample(SAMPLE_ROWS)], stack)
+        raw = job.samples.read(job.rows[job.sample(SAMPLE_ROWS)], stack)
         prepared = prepare(job, raw)
         name = f"the inputs, {prepared.name}"
         return Embedding(prepared.apply(raw).cpu(), name, source_of(stack)), prepared, stack

@@ -92,9 +92,7 @@ class ModelFeatures(Embedder):
 
         if self.layer is None:
             linears = [part for part in model.modules() if isinstance(part, nn.Linear)]
-            hooks = [
-                part.register_forward_pre_hook(keep_input, with_kwargs=True) for part in linears
-            ]
+            hooks = [m.register_forward_pre_hook(keep_input, with_kwargs=True) for m in linears]
         else:
             hooks = [self._named_layer(model).register_forward_hook(keep_output)]
         try:

@@ -1,8 +1,5 @@
 """From raw numbers to compact features, by the view that predicts the labels best."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import torch
 
 from noisyfilter.embed.contract import Pass
@@ -15,22 +12,17 @@ SAMPLE_ROWS, SCORING_ROWS = 6144, 2560
 COMPONENTS, MANY_CLASSES = 128, 100
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """Turns stacked batches into features whose typical distance from the centre is 1."""
-
-    name: str
-    apply: Callable[[torch.Tensor], torch.Tensor]
-
-
 def scoring_set(job: Pass) -> ScoringSet:
     """Its rows are positions in ``job.sample(SAMPLE_ROWS)``."""
     codes = job.samples.given(job.rows[job.sample(SAMPLE_ROWS)]).codes
     return ScoringSet.pick(codes, SCORING_ROWS, job.search, job.seed)
 
 
-def prepare(job: Pass, sample: torch.Tensor) -> Prepared:
-    """Choose and fit a view on ``sample``: the numbers of the rows ``job.sample(SAMPLE_ROWS)``."""
+def prepare(job: Pass, sample: torch.Tensor) -> View:
+    """Choose and fit a view on ``sample``: the numbers of the rows ``job.sample(SAMPLE_ROWS)``.
+
+    Its features have a typical distance of 1 from their centre.
+    """
     device, scoring = with_room(job.device, 1 << 29), scoring_set(job)
     views = list(candidate_views(sample, device))
     components = COMPONENTS * (2 if scoring.usable and scoring.labels.max() >= MANY_CLASSES else 1)
@@ -58,7 +50,7 @@ def prepare(job: Pass, sample: torch.Tensor) -> Prepared:
     best, project, centre, spread = job.samples.team.lead(fit)
     view, centre = views[best], centre.to(device)
     project = project and project.to(device)
-    return Prepared(
+    return View(
         view.name, lambda batch: (_projected(view.apply(batch), project) - centre).div_(spread)
     )
 

@@ -12,17 +12,11 @@ UNCERTAIN = (
 )
 
 
-def chance(predicted: torch.Tensor, labels: torch.Tensor, classes: int) -> float:
-    """How often the two would agree if they were unrelated."""
-    shares = torch.bincount(labels, minlength=classes) / len(labels)
-    return float(shares[predicted].mean())
-
-
 def beats_chance(predicted: torch.Tensor, labels: torch.Tensor) -> bool:
     """Whether held-out predictions agree with the labels more than luck allows."""
     classes = int(max(predicted.max(), labels.max())) + 1
     given, guessed = (torch.bincount(c, minlength=classes) / len(c) for c in (labels, predicted))
-    luck = chance(predicted, labels, classes)
+    luck = float(given @ guessed)
     # The variance of Cohen's kappa when the two are independent, before scaling.
     variance = (luck + luck**2 - float((given * guessed * (given + guessed)).sum())) / len(labels)
     lead = float((predicted == labels).float().mean()) - luck

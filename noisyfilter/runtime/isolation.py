@@ -8,13 +8,6 @@ import numpy as np
 import torch
 
 
-def seed_host(seed: int) -> None:
-    """Seed the three global generators that transforms draw from."""
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    torch.default_generator.manual_seed(seed)
-
-
 def shuffled_rows(count: int, seed: int, device: torch.device) -> torch.Tensor:
     """A permutation that is the same on every device, and draws on no global generator."""
     return torch.randperm(count, generator=torch.Generator().manual_seed(seed)).to(device)
@@ -27,7 +20,9 @@ def own_randomness(seed: int, device: torch.device | None = None) -> Iterator[No
     gpus = [device] if device is not None and device.type == "cuda" else []
     try:
         with torch.random.fork_rng(gpus, device_type="cuda"):
-            seed_host(seed)
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            torch.default_generator.manual_seed(seed)
             for gpu in gpus:
                 with torch.cuda.device(gpu):
                     torch.cuda.manual_seed(seed)

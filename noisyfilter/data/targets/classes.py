@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from noisyfilter.data.targets.contract import Targets
 from noisyfilter.runtime.checks import MAX_CLASSES, check_count
 
 UNLABELED = -1
@@ -14,9 +15,9 @@ IGNORE_INDEX = -100
 ONE_CLASS_EACH = "noisyfilter needs one class a sample"
 
 
-@dataclass(frozen=True, eq=False)
-class Classes:
-    """``Targets`` of one class a sample. ``codes`` are 0, 1, ... by class, or ``UNLABELED``."""
+@dataclass(eq=False)
+class Classes(Targets):
+    """One class a sample. ``codes`` are 0, 1, ... by class, or ``UNLABELED``."""
 
     given: np.ndarray
     codes: np.ndarray
@@ -72,11 +73,10 @@ class Classes:
         return self.given[self.rows_with(codes)]
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, torch.Tensor):
-        value = value.detach().cpu()
-        return (value.float() if value.dtype == torch.bfloat16 else value).numpy()
-    return value
+def as_numpy(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return value
+    return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)[()]
 
 
 def _as_array(labels: Any) -> np.ndarray:
@@ -84,14 +84,14 @@ def _as_array(labels: Any) -> np.ndarray:
         raise TypeError(f"labels must be a sequence with one label a sample, got {type(labels)}")
     keeps_objects = False
     if hasattr(labels, "__array__"):
-        array = np.array(_plain(labels))
+        array = np.array(as_numpy(labels))
         if array.dtype != object or array.ndim != 1:
             return array
         labels, keeps_objects = array, True
     values = list(labels)
     kinds = set(map(type, values))
     if any(issubclass(kind, torch.Tensor | np.ndarray | list | tuple | set) for kind in kinds):
-        values = [np.asarray(_plain(value))[()] for value in values]
+        values = [np.asarray(as_numpy(value))[()] for value in values]
         kinds = set(map(type, values))
         shapes = {np.shape(value) for value in values}
         if len(shapes) > 1 or set in kinds:

@@ -12,11 +12,8 @@ class Targets(Protocol):
     row for each sample; the methods below take arrays in those terms.
     """
 
-    @property
-    def given(self) -> np.ndarray: ...
-
-    @property
-    def codes(self) -> np.ndarray: ...
+    given: np.ndarray
+    codes: np.ndarray
 
     @classmethod
     def read(cls, values: Any) -> "Targets":

@@ -88,6 +88,7 @@ def _averaged(fits: list[Fit], posterior: RatePosterior, doubt: torch.Tensor) ->
         rival[rows], support[rows] = candidates.gather(0, best)[0], belief.gather(0, best)[0]
     # A fit that favours separation is too sure near boundaries, so the evidence has half the say.
     raw = (evidence.support * (evidence.candidates == rival[:, None])).sum(dim=1)
-    level = score.mean() / (evidence.classes - 1)
+    rates = torch.stack([each.rates for each in fits])
+    level = (weights.sum(dim=2) * rates).sum() / (evidence.classes - 1)
     raw = ((raw - level) / (1 - level * evidence.classes).clamp(min=0.02)).clamp(0, 1)
     return LabelPosterior(score.clamp_(0, 1), rival, (support + raw) / 2, agreement, posterior)

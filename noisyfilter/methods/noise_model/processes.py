@@ -5,7 +5,7 @@ where there are more classes than those, one more for all the others.
 """
 
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from enum import Enum
 from functools import cached_property
 from math import log
 
@@ -30,15 +30,7 @@ SUPPORT_FLOOR = 0.03
 GROWTH, ATTRACTION = 2.0, 3.0
 
 Rows = slice | torch.Tensor
-
-
-class Kind(Enum):
-    UNIFORM = auto()
-    ONE_WAY = auto()
-    PAIRWISE = auto()
-    REGIONAL = auto()
-    GRADED = auto()
-    HUMAN = auto()
+Kind = Enum("Kind", "UNIFORM ONE_WAY PAIRWISE REGIONAL GRADED HUMAN")
 
 
 @dataclass(frozen=True)

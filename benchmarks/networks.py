@@ -1,4 +1,4 @@
-"""The two small networks of the training benchmarks, and their training loop."""
+"""The two small convolutional networks of the training benchmarks, and the training loop."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -70,10 +70,11 @@ def fit(
     before_epoch: Callable[[int], object] | None = None,
     *,
     augment: Callable[[torch.Tensor], torch.Tensor],
+    rate: float = 3e-3,
     bfloat16: bool = False,
 ) -> None:
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, epochs * len(loader))
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, epochs * len(loader))
     for epoch in range(epochs):
         with torch.autocast("cpu", enabled=bfloat16, cache_enabled=False):
             if before_epoch:

@@ -92,16 +92,24 @@ def _sides_with(errors: np.ndarray, agrees: np.ndarray, other_classes: int) -> b
     return bool(agrees[errors].mean() > MEMORISED_SHARE + luck)
 
 
-def with_earlier_suspects(judgement: Judgement, earlier: Findings) -> Judgement:
-    """An earlier suspect is cleared only once the features make its label likelier than not."""
-    findings = judgement.findings
-    held = earlier.flagged & ~earlier.reviewed & ~findings.flagged & (judgement.agreement < 0.5)
-    score = np.where(held, earlier.score, findings.score)
-    rival = np.where(held, earlier.rival, findings.rival)
-    notes = [*findings.notes, HELD] if held.sum() > findings.flagged.sum() else findings.notes
+def with_earlier_passes(judgement: Judgement, earlier: Findings) -> Judgement:
+    """Each score, averaged with the earlier passes', whose features had seen less of the labels.
+
+    Suspicion fades only as far as the features now side with the label, and an earlier suspect is
+    cleared only once they make it likelier than not.
+    """
+    findings, agreement = judgement.findings, judgement.agreement
+    if not (findings.calibrated and earlier.calibrated):
+        return judgement
+    past = np.where(earlier.reviewed, findings.score, earlier.score)
+    weight = np.where(past > findings.score, 1 - agreement, np.minimum(2 * agreement, 0.5))
+    score = findings.score + weight * (past - findings.score)
+    held = earlier.flagged & ~earlier.reviewed & ~findings.flagged & (agreement < 0.5)
     findings = replace(
-        findings, flagged=findings.flagged | held, score=score, rival=rival, notes=notes
+        findings,
+        flagged=findings.flagged | held,
+        score=score.astype(np.float32),
+        rival=np.where(held, earlier.rival, findings.rival),
+        notes=[*findings.notes, HELD] if held.sum() > findings.flagged.sum() else findings.notes,
     )
-    return judgement._replace(
-        findings=findings, sure=np.where(held, earlier.relabeled, judgement.sure)
-    )
+    return Judgement(findings, np.where(held, earlier.relabeled, judgement.sure), agreement)

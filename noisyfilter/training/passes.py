@@ -1,21 +1,27 @@
 """What one epoch's step does: nothing, a new pass, or letting the earlier decisions stand."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from noisyfilter.data.samples import NonFiniteError
+from noisyfilter.decide.acting import masked_for_training
 from noisyfilter.decide.judging import judge
 from noisyfilter.embed import Embedding, Pass
 from noisyfilter.pipeline import Pipeline
 from noisyfilter.results.findings import Findings
 from noisyfilter.results.review import Review, overruled
 from noisyfilter.runtime.storage import digest
-from noisyfilter.training import memorisation
 from noisyfilter.training.checkpoint import State
-from noisyfilter.training.memorisation import MemorisationGuard, MemorisedError
-from noisyfilter.training.schedule import scheduled
+from noisyfilter.training.memorisation import (
+    SURELY_WRONG,
+    MemorisationGuard,
+    MemorisedError,
+    with_earlier_passes,
+)
+from noisyfilter.training.schedule import PREVIEW_ROWS, has_moved
 
 
 class Step(NamedTuple):
@@ -38,21 +44,29 @@ class Passes:
 
     def advance(self, earlier: State, epoch: int, job: Pass, review: Review) -> Step:
         terms = digest(repr(review.rulings).encode()), self.pipeline.digest
-        state = replace(scheduled(earlier, epoch, self.every), review=terms[0], settings=terms[1])
         same_terms = terms == (earlier.review, earlier.settings)
-        if same_terms and state.last_due != epoch:
+        state = replace(earlier, epoch=epoch, review=terms[0], settings=terms[1])
+        if earlier.epoch is None or epoch < earlier.epoch:  # Training begins, or begins again.
+            state = replace(state, first_epoch=epoch, last_due=epoch)
+        gap, run = (epoch - (start or 0) for start in (state.last_due, state.first_epoch))
+        if same_terms and self.every and 0 < gap < self.every:
             return Step(state)
         # A resumed run may have been given other stages.
         last = earlier.findings if state.settings == earlier.settings else None
         job = replace(job, inputs=self.guard.inputs, weights=earlier.weights if last else {})
 
         try:
-            preview = self.pipeline.preview(job, 8)
-            features = digest(b"" if preview is None else preview.numpy(force=True).tobytes())
-            if same_terms and features == state.features:
-                return Step(state, state.findings if self.every else None)
-            learns = preview is not None and (job.model is not None or last is not None)
+            preview = self.pipeline.preview(job, PREVIEW_ROWS)
+            preview = None if preview is None else preview.float().cpu()
+            features = digest(b"" if preview is None else preview.numpy().tobytes())
+            if same_terms and (preview is None or features == state.features):
+                return Step(replace(state, last_due=epoch), last) if self.every else Step(state)
+            if same_terms and gap and not self.every and preview is not None:
+                moved = partial(has_moved, state.memory.get("preview"), preview, gap / run)
+                if not job.samples.team.lead(moved):
+                    return Step(state)
             embedding = self._fixed_embedding(job) if preview is None else self.pipeline.embed(job)
+            learns = preview is not None and (job.model is not None or last is not None)
             if learns and embedding:
                 trained_on = state.sure_errors[: None if self.pipeline.action == "report" else 0]
                 embedding = self.guard.vetted(job, embedding, trained_on)
@@ -60,20 +74,18 @@ class Passes:
             if state.findings is None:
                 raise
             findings = None if same_terms else overruled(state.findings, review, job.rows)
-            return Step(
-                state, findings, (f"{str(error).rstrip('.')}. The earlier decisions stand.",)
-            )
+            note = f"{str(error).rstrip('.')}. The earlier decisions stand."
+            return Step(replace(state, last_due=epoch), findings, (note,))
 
+        memory = {} if preview is None else {"preview": preview}
+        state = replace(state, last_due=epoch, features=features, memory=memory)
         judgement = judge(job, embedding, self.pipeline.method, review)
         if learns and last:
-            judgement = memorisation.with_earlier_suspects(judgement, last)
-        findings = self.pipeline.decide(job, embedding, judgement, review)
-        sure = np.flatnonzero(findings.flagged & (findings.wrongness > memorisation.SURELY_WRONG))
-        sure, weights = (
-            max(sure, state.sure_errors, key=len),
-            embedding.weights if embedding else {},
-        )
-        state = replace(state, features=features, sure_errors=sure, weights=dict(weights))
+            judgement = with_earlier_passes(judgement, last)
+        findings = masked_for_training(self.pipeline.decide(job, embedding, judgement, review))
+        sure = np.flatnonzero(findings.flagged & (findings.wrongness > SURELY_WRONG))
+        weights = dict(embedding.weights) if embedding else {}
+        state = replace(state, sure_errors=max(sure, state.sure_errors, key=len), weights=weights)
         return Step(state, findings, tuple(findings.notes))
 
     def _fixed_embedding(self, job: Pass) -> Embedding | None:

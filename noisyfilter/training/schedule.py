@@ -1,24 +1,24 @@
 """When a pass is due, and which samples fill the masked slots in each epoch."""
 
-from dataclasses import replace
-from math import ceil
-
 import numpy as np
+import torch
 
 from noisyfilter.results.findings import Findings
-from noisyfilter.training.checkpoint import State
+
+# Enough rows to measure how far the features have moved.
+PREVIEW_ROWS = 64
+# A pass is due once that movement, times the share of the run since the last pass, reaches this.
+# Passes therefore thin out as a run goes on, and stop while the features rest.
+DUE_CHANGE = 0.2
 
 
-def scheduled(state: State, epoch: int, every: int | None) -> State:
-    """The state at ``epoch``, whose ``last_due`` is ``epoch`` if a pass is due.
-
-    By default that is at epochs 0, 1, 3, 6, 11, 19, 32, ...: features change most early on.
-    """
-    first, last = state.first_epoch, state.last_due
-    if first is None or last is None or epoch < (state.epoch or 0):  # Training begins, or again.
-        return replace(state, epoch=epoch, first_epoch=epoch, last_due=epoch)
-    due = epoch - last >= (every or 1 + ceil(0.6 * (last - first)))
-    return replace(state, epoch=epoch, last_due=epoch if due else last)
+def has_moved(before: torch.Tensor | None, now: torch.Tensor, share_of_run: float) -> bool:
+    """Whether the features of the preview rows call for a new pass."""
+    if before is None or before.shape != now.shape:
+        return True
+    before, now = (features - features.mean(dim=0) for features in (before, now))
+    change, size = (now - before).norm(), torch.maximum(now.norm(), before.norm())
+    return bool(change * share_of_run > DUE_CHANGE * size)
 
 
 def refill(findings: Findings, rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from noisyfilter.methods.noise_model.evidence import FIT_ROWS, Evidence
 from noisyfilter.methods.noise_model.fitting import Fit, fit
 from noisyfilter.methods.noise_model.knowledge import UNREVIEWED
 from noisyfilter.methods.noise_model.pockets import with_pockets
-from noisyfilter.methods.noise_model.processes import noise_processes
+from noisyfilter.methods.noise_model.processes import Kind, noise_processes
 from noisyfilter.runtime.devices import tiles
 
 # Rates with less of the posterior than this are not worth a pass over all rows.
@@ -91,4 +91,8 @@ def _averaged(fits: list[Fit], posterior: RatePosterior, doubt: torch.Tensor) ->
     rates = torch.stack([each.rates for each in fits])
     level = (weights.sum(dim=2) * rates).sum() / (evidence.classes - 1)
     raw = ((raw - level) / (1 - level * evidence.classes).clamp(min=0.02)).clamp(0, 1)
-    return LabelPosterior(score.clamp_(0, 1), rival, (support + raw) / 2, agreement, posterior)
+    # People err where the features do, so their labels are overruled only as far as the features
+    # are right overall.
+    human = sum(float(part.sum()) for each, part, _ in used if each.process.kind is Kind.HUMAN)
+    support = (support + raw) / 2 * torch.maximum(support, agreement).mean() ** human
+    return LabelPosterior(score.clamp_(0, 1), rival, support, agreement, posterior)

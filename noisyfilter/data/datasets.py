@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from noisyfilter.data.batching import Collated, Prepared
-from noisyfilter.data.items import LabelKey, fetch, label_of
+from noisyfilter.data.items import LabelKey, Unbatched, fetch, label_of
 from noisyfilter.data.names import class_names, file_paths
 from noisyfilter.data.samples import Prepare, Samples
 from noisyfilter.data.targets.classes import Classes, as_numpy, check_are_classes
@@ -27,27 +27,65 @@ class SampleError(RuntimeError):
     """The dataset could not serve a sample."""
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How a loader reads its dataset. The loader itself may hold workers, and then cannot pickle.
+
+    Attributes:
+        by_lists: Whether it indexes the dataset with whole batches of rows.
+    """
+
+    batch_size: int | None
+    collate: Any
+    by_lists: bool
+    workers: dict[str, Any]
+    persistent: bool
+
+    @classmethod
+    def of(cls, loader: Any, sampler_gives_lists: bool = False) -> "Reading":
+        collates = loader.batch_sampler is not None
+        sampler = loader.batch_sampler if collates else loader.sampler
+        names = ("num_workers", "multiprocessing_context", "worker_init_fn")
+        return cls(
+            getattr(sampler, "batch_size", None) or loader.batch_size,
+            loader.collate_fn if collates else default_collate,
+            sampler_gives_lists and not collates,
+            {name: getattr(loader, name) for name in names},
+            loader.persistent_workers,
+        )
+
+
 class DatasetSamples(Samples):
     """Inputs from ``view`` if there is one, and labels always from ``dataset``."""
 
     def __init__(
-        self, dataset: Any, label: LabelKey, loader: Any, *, view: Any = None, seed: int = 0
+        self,
+        dataset: Any,
+        label: LabelKey,
+        reading: Reading,
+        *,
+        view: Any = None,
+        seed: int = 0,
+        ids: list[str] | None = None,
     ) -> None:
-        if view is not None and len(view) != len(dataset):
-            raise ValueError(
-                f"view must hold the same samples as the wrapped dataset, got {len(view)} samples "
-                f"against {len(dataset)}."
-            )
-        self._dataset, self._label, self._loader, self._seed = dataset, label, loader, seed
-        self._view = dataset if view is None else view
+        for name, given in (("view", view), ("ids", ids)):
+            if given is not None and len(given) != len(dataset):
+                raise ValueError(
+                    f"{name} must hold the same samples as the wrapped dataset, got {len(given)} "
+                    f"samples against {len(dataset)}."
+                )
+        self.dataset, self.ids = dataset, ids
+        self._label, self._reading, self._seed, self._size = label, reading, seed, len(dataset)
+        self._items = Unbatched(dataset) if reading.by_lists else dataset
+        self._view = self._items if view is None else view
+        if reading.by_lists and type(view) is type(dataset):
+            self._view = Unbatched(view)
         self._seen: dict[int, Any] = {}
         self._labels: Classes | None = None
-        batch_size = getattr(loader.batch_sampler, "batch_size", None)
-        self.batch_size = batch_size or loader.batch_size or 32
-        self._collate = default_collate if loader.batch_sampler is None else loader.collate_fn
+        self.batch_size = reading.batch_size or 32
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return self._size
 
     def labels(self) -> Classes:
         if self._labels is None:
@@ -66,7 +104,7 @@ class DatasetSamples(Samples):
         unseen = np.array([row for row in wanted if row not in self._seen], np.int64)
         if len(unseen):
             chunks = self.team.share(self._chunks(unseen, self.batch_size))
-            for _ in self._read(self._dataset, chunks, _nothing):
+            for _ in self._read(self._items, chunks, _nothing):
                 pass
             self._pool_labels(wanted)
         return Classes.read([self._seen[row] for row in wanted])
@@ -82,41 +120,52 @@ class DatasetSamples(Samples):
         samples = (self.given(shuffled[:size]) for size in (32, 4 * isqrt(len(self))))
         return all(len(some.classes) > 0.9 * len(some) for some in samples)
 
-    def join(self, world: Team, rows: np.ndarray) -> np.ndarray:
+    def join(self, world: Team) -> None:
         """Check a few labels, and team up with the other ranks if they hold the same data.
 
-        Returns the rows that the team trains on. A rank with a shard of its own works alone.
+        A rank with a shard of its own works alone.
         """
         self.team = Team()
         if not len(self):
-            return rows
+            return
         some = np.unique(np.random.default_rng(0).integers(len(self), size=16))
-        labels = Classes.read(_Chunks(self._dataset, self._label, [some], _nothing, 0)[0][0])
+        labels = self._current_labels(some)
+        if not _same(labels.given, self._current_labels(some, seed=1).given):
+            raise ValueError(
+                "The dataset gives a sample another label each time that it is read, so there is "
+                "none to judge. Inject noise once, outside __getitem__, and mix labels in the "
+                "collate function or the loop."
+            )
         if world.size == 1:
-            return rows
+            return
         inputs = _Chunks(self._view, self._label, [some], Prepared(self._label, list), 0)[0][1]
         try:
             content = Stack.like(inputs)(inputs).double().sum().item()
         except UnreadableInputError:
             content = None
-        marks = world.exchange(repr((len(self), labels.given.tolist(), content)))
-        if len(set(marks)) > 1:
-            return rows
-        self.team = world
-        return np.unique(np.concatenate(world.exchange(rows)))
+        if len(set(world.exchange(repr((len(self), labels.given.tolist(), content))))) == 1:
+            self.team = world
 
-    def collates_like(self, loader: Any) -> bool:
-        return bool(loader.collate_fn == self._loader.collate_fn)
+    def has_same_labels(self, rows: np.ndarray) -> bool:
+        """Whether the dataset still gives ``rows`` the labels that were read from it."""
+        return not len(rows) or _same(self.labels().given[rows], self._current_labels(rows).given)
+
+    def _current_labels(self, rows: np.ndarray, seed: int = 0) -> Classes:
+        return Classes.read(_Chunks(self._items, self._label, [rows], _nothing, seed)[0][0])
+
+    def current_inputs(self, rows: np.ndarray, seed: int) -> Sequence[Any]:
+        """The inputs of the dataset itself, even where there is a view."""
+        return _Chunks(self._items, self._label, [rows], Prepared(self._label, list), seed)[0][1]
 
     def inputs(self, rows: np.ndarray) -> Sequence[Any]:
         convert = Prepared(self._label, list)
         return _Chunks(self._view, self._label, [rows], convert, self._seed)[0][1]
 
     def names(self, rows: np.ndarray) -> list[str] | None:
-        return file_paths(self._dataset, rows.tolist())
+        return file_paths(self.dataset, rows.tolist())
 
     def class_names(self) -> Sequence[str] | None:
-        return class_names(self._dataset, self._label)
+        return class_names(self.dataset, self._label)
 
     def batches(self, chunks: Sequence[np.ndarray], prepare: Prepare | None) -> Iterator[Any]:
         convert = self._collated if prepare is None else Prepared(self._label, prepare)
@@ -132,23 +181,18 @@ class DatasetSamples(Samples):
     def _collated(self) -> Collated:
         rows = np.unique(np.random.default_rng(0).integers(len(self), size=4))
         reader = _Chunks(self._view, self._label, [rows], list, self._seed)
-        return Collated.unmixed(self._label, self._collate, lambda: reader[0][1])
+        return Collated.unmixed(self._label, self._reading.collate, lambda: reader[0][1])
 
     def _read(self, source: Any, chunks: Sequence[np.ndarray], convert: Prepare) -> Iterator[Any]:
         reader = _Chunks(source, self._label, chunks, convert, self._seed)
         batches: Any = (reader[index] for index in range(len(reader)))
-        if self._loader.num_workers and sum(map(len, chunks)) >= ROWS_FOR_WORKERS:
+        workers = self._reading.workers
+        if workers["num_workers"] and sum(map(len, chunks)) >= ROWS_FOR_WORKERS:
             batches = DataLoader(
-                reader,
-                batch_size=None,
-                collate_fn=_unchanged,
-                num_workers=self._loader.num_workers,
-                multiprocessing_context=self._loader.multiprocessing_context,
-                worker_init_fn=self._loader.worker_init_fn,
-                generator=torch.Generator(),
+                reader, None, collate_fn=_unchanged, generator=torch.Generator(), **workers
             )
         for (labels, batch), chunk in zip(batches, chunks, strict=True):
-            if self._labels is None and source is self._dataset:
+            if self._labels is None and source is self._items:
                 self._seen.update(zip(chunk.tolist(), labels, strict=True))
             yield batch
 
@@ -188,6 +232,12 @@ class _Chunks(Dataset[Any]):
                         f"Could not read sample {row}{path}: {type(error).__name__}: {error}"
                     ) from error
             raise
+
+
+def _same(first: np.ndarray, second: np.ndarray) -> bool:
+    """As values or as text, since 1 is read as 1.0 beside a NaN, and NaN equals nothing."""
+    pairs = zip(first.tolist(), second.tolist(), strict=True)
+    return all(str(a) == str(b) or (a == b) is True for a, b in pairs)
 
 
 def _nothing(items: list[Any]) -> None:

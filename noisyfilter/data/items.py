@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 LabelKey = int | str | None
@@ -59,3 +60,33 @@ def fetch(dataset: Any, rows: list[int]) -> list[Any]:
     batched = getattr(dataset, "__getitems__", None)
     items = batched(rows) if batched else None
     return items if isinstance(items, list) else [dataset[row] for row in rows]
+
+
+def is_item_list(batch: Any, size: int) -> bool:
+    """Whether a dataset answered ``size`` rows with an item each, as opposed to columns."""
+    return isinstance(batch, list) and len(batch) == size and isinstance(batch[0], tuple | Mapping)
+
+
+@dataclass(frozen=True)
+class Unbatched:
+    """The single items of a dataset that is indexed with lists of rows."""
+
+    dataset: Any
+
+    def __getitem__(self, row: int) -> Any:
+        return self.__getitems__([row])[0]
+
+    def __getitems__(self, rows: list[int]) -> list[Any]:
+        batch = self.dataset[rows]
+        if is_item_list(batch, len(rows)):
+            return batch
+        return [_item(batch, place) for place in range(len(rows))]
+
+
+def _item(batch: Any, place: int) -> Any:
+    def entry(column: Any) -> Any:
+        return _item(column, place) if isinstance(column, Mapping) else column[place]
+
+    if isinstance(batch, Mapping):
+        return {name: entry(column) for name, column in batch.items()}
+    return getattr(batch, "_make", tuple)(map(entry, batch))

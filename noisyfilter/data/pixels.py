@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from noisyfilter.data.entries import is_pil, main_entry
-from noisyfilter.data.tensors import as_tensor, channels_first
+from noisyfilter.data.tensors import as_tensor, channels_first, opaque
 from noisyfilter.runtime.extras import require
 
 
@@ -38,8 +38,10 @@ class PixelRange:
         """One input as an RGB PIL image."""
         value = main_entry(value)
         if is_pil(value) and value.mode != "F" and not value.mode.startswith("I"):
-            return value.convert("RGB")
+            return opaque(value)
         image = self(channels_first(as_tensor(value)[None]))[0]
+        if len(image) in (2, 4) and (image[:-1] == image[:-1, :1, :1]).all():
+            image = image[-1:]  # Only the alpha channel shows anything.
         image = image[:3] if len(image) >= 3 else image[:1].expand(3, -1, -1)
         pixels = image.clamp(0, 1).mul(255).round().byte().permute(1, 2, 0).cpu().numpy()
         return require("PIL.Image", "report").fromarray(pixels)

@@ -10,6 +10,7 @@ import scipy.sparse
 import torch
 
 from noisyfilter.data.entries import is_pil, main_entry, prose_keys, word_counts
+from noisyfilter.runtime.extras import require
 
 # Larger images are shrunk: fine detail adds cost, and little that a distance can use.
 MAX_IMAGE_VALUES = 4096
@@ -21,11 +22,25 @@ class UnreadableInputError(TypeError, ValueError):
     """Only the user's own model or function can make features of these inputs."""
 
 
+def opaque(image: Any) -> Any:
+    """A PIL image in RGB, with whatever its transparency draws made visible."""
+    if not ("A" in image.getbands() or "transparency" in image.info):
+        return image.convert("RGB")
+    image = image.convert("RGBA")
+    *colours, (clearest, densest) = image.getextrema()
+    if clearest < densest and all(low == high for low, high in colours):
+        return image.getchannel("A").convert("RGB")
+    # Against grey, both black and white ink show.
+    canvas = require("PIL.Image", "report").new("RGB", image.size, "grey")
+    canvas.paste(image, mask=image)
+    return canvas
+
+
 def as_tensor(value: Any) -> torch.Tensor:
     if isinstance(value, torch.Tensor):
         return value.detach().as_subclass(torch.Tensor)
     if is_pil(value) and value.mode not in ("L", "RGB", "F") and not value.mode.startswith("I"):
-        value = value.convert("RGB")
+        value = opaque(value)
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise UnreadableInputError(

@@ -1,8 +1,9 @@
 """Features that the user supplies: the inputs as they are, or a function's output."""
 
+import inspect
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -12,8 +13,9 @@ import torch
 
 from noisyfilter.data.tensors import MAX_DENSE_WIDTH, as_tensor
 from noisyfilter.embed.contract import Embedder, Embedding, Pass, source_of
-from noisyfilter.embed.model import call
+from noisyfilter.embed.model import call, moved
 from noisyfilter.embed.pca import flat, shifted
+from noisyfilter.runtime.devices import stage_device
 from noisyfilter.runtime.isolation import evaluating
 from noisyfilter.search.space import middle
 
@@ -30,10 +32,8 @@ class AsGiven(Embedder):
         sample = flat(job.samples.read(job.rows[job.sample(256)], stack)).to_dense()
         origin = middle(sample.cpu().double())
         origin = origin.float() if sample.dtype.itemsize <= 4 else origin
-
-        given = job.samples.map(
-            lambda b: shifted(b.to_dense(), origin, job.device), job.rows, stack
-        )
+        device = stage_device(job.device)
+        given = job.samples.map(lambda b: shifted(b.to_dense(), origin, device), job.rows, stack)
         return Embedding(given, "the inputs as they are", source_of(stack))
 
 
@@ -57,16 +57,26 @@ class Function(Embedder):
         return self._read(job, job.rows[job.sample(count)])
 
     def _read(self, job: Pass, rows: np.ndarray) -> torch.Tensor:
+        modules = [*_modules_of(self.function), *([] if job.model is None else [job.model])]
+        weight = next((weight for module in modules for weight in module.parameters()), None)
+
         def features(batch: Any) -> torch.Tensor:
+            if weight is not None and weight.device.type != "cpu":
+                batch = moved(batch, weight.device)
             with job.network_precision():
                 output = call(self.function, batch)
             return flat(torch.atleast_1d(as_tensor(output))).float()
 
-        # The function may well be a method of the model, or close over it.
-        owner = getattr(self.function, "__self__", self.function)
-        with _evaluating(job.model), _evaluating(owner):
+        with ExitStack() as stack:
+            for module in dict.fromkeys(modules):
+                stack.enter_context(evaluating(module))
             return job.samples.map(features, rows)
 
 
-def _evaluating(module: object) -> Any:
-    return evaluating(module) if isinstance(module, torch.nn.Module) else nullcontext()
+def _modules_of(function: Callable[[Any], Any]) -> list[torch.nn.Module]:
+    """The modules that a function is, is a method of, or names."""
+    named = [getattr(function, "__self__", function)]
+    if inspect.isfunction(function):
+        scopes = inspect.getclosurevars(function)
+        named += [*scopes.nonlocals.values(), *scopes.globals.values()]
+    return [value for value in named if isinstance(value, torch.nn.Module)]

@@ -16,13 +16,15 @@ from noisyfilter.embed.preparing import SAMPLE_ROWS, prepare
 from noisyfilter.runtime.isolation import evaluating
 
 _WRAPPERS = (nn.parallel.DistributedDataParallel, nn.DataParallel)
+_CONVOLUTIONS = (nn.Conv1d, nn.ConvTranspose1d)
+_MIXERS = (*_CONVOLUTIONS, nn.Linear, nn.RNNBase, nn.MultiheadAttention, nn.LayerNorm)
 
 
 @dataclass(frozen=True)
 class ModelFeatures(Embedder):
     """The input of the last linear layer that the model runs, or the output of ``layer``.
 
-    Feature maps are averaged over positions, and sequences over their unpadded tokens.
+    Feature maps are averaged over positions, and sequences over their unpadded steps.
 
     Args:
         layer: A name from ``model.named_modules()``, or the submodule itself.
@@ -83,18 +85,29 @@ class ModelFeatures(Embedder):
     @contextmanager
     def _tapped(self, model: nn.Module) -> Iterator[list[Any]]:
         taken: list[Any] = []
+        channels: int | None = None
 
         def keep_input(module: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
             taken[:] = [*args, *kwargs.values()][:1]
 
         def keep_output(module: nn.Module, args: Any, output: Any) -> None:
-            taken[:] = [first_tensor(output).clone()]  # An in-place activation may follow.
+            features = first_tensor(output).clone()  # An in-place activation may follow.
+            # Only a convolution puts its channels before the steps of a sequence.
+            steps_last = features.ndim == 3 and features.shape[1] == channels
+            taken[:] = [features.mT if steps_last else features]
 
-        if self.layer is None:
-            linears = [part for part in model.modules() if isinstance(part, nn.Linear)]
+        def note_layout(module: nn.Module, args: Any) -> None:
+            nonlocal channels
+            channels = module.out_channels if isinstance(module, _CONVOLUTIONS) else None
+
+        linears = [part for part in model.modules() if isinstance(part, nn.Linear)]
+        if self.layer is None and linears:
             hooks = [m.register_forward_pre_hook(keep_input, with_kwargs=True) for m in linears]
         else:
-            hooks = [self._named_layer(model).register_forward_hook(keep_output)]
+            layer = model if self.layer is None else self._named_layer(model)
+            mixers = [part for part in model.modules() if isinstance(part, _MIXERS)]
+            hooks = [part.register_forward_pre_hook(note_layout) for part in mixers]
+            hooks.append(layer.register_forward_hook(keep_output))
         try:
             yield taken
         finally:
@@ -131,7 +144,7 @@ def call(function: Callable[..., Any], batch: Any) -> Any:
     parameter = next(function.parameters(), None) if isinstance(function, nn.Module) else None
     if parameter is None:
         return function(batch)
-    batch = _moved(batch, parameter)
+    batch = moved(batch, parameter.device, parameter.dtype)
     if not isinstance(batch, Mapping):
         return function(batch)
     accepted = inspect.signature(function.forward).parameters  # type: ignore[attr-defined]
@@ -144,14 +157,15 @@ def call(function: Callable[..., Any], batch: Any) -> Any:
     return function(batch["input_ids"] if "input_ids" in batch else main_entry(batch))
 
 
-def _moved(batch: Any, parameter: torch.Tensor) -> Any:
+def moved(batch: Any, device: torch.device, dtype: torch.dtype | None = None) -> Any:
+    """The batch on ``device``, with its floats as ``dtype``."""
     if isinstance(batch, torch.Tensor):
-        is_cast = batch.is_floating_point() and parameter.is_floating_point()
-        return batch.to(parameter.device, parameter.dtype if is_cast else None)
+        is_cast = batch.is_floating_point() and dtype is not None and dtype.is_floating_point
+        return batch.to(device, dtype if is_cast else None)
     if isinstance(batch, Mapping):
-        return {key: _moved(value, parameter) for key, value in batch.items()}
+        return {key: moved(value, device, dtype) for key, value in batch.items()}
     if isinstance(batch, tuple | list):
-        return getattr(batch, "_make", type(batch))(_moved(value, parameter) for value in batch)
+        return getattr(batch, "_make", type(batch))(moved(part, device, dtype) for part in batch)
     return batch
 
 

@@ -7,7 +7,8 @@ import torch
 
 from noisyfilter.embed.contract import Embedder, Embedding, Pass
 from noisyfilter.runtime.checks import check_count, check_number
-from noisyfilter.runtime.devices import with_room
+from noisyfilter.runtime.devices import stage_device, with_room
+from noisyfilter.runtime.isolation import own_randomness
 
 FIT_VALUES = 1 << 24
 MIN_FIT_ROWS, MAX_FIT_ROWS = 1024, 32_768
@@ -34,7 +35,7 @@ class PCA(Embedder):
             check_count("components", self.components, high=MAX_COMPONENTS)
 
     def embed(self, job: Pass) -> Embedding:
-        stack, weights = job.stack(), job.weights
+        stack, weights, device = job.stack(), job.weights, stage_device(job.device)
         if not weights:
             sample = job.samples.read(job.rows[job.sample(fit_rows(stack.shape))], stack)
             origin = origin_of(flat(sample))
@@ -44,9 +45,9 @@ class PCA(Embedder):
             )
             weights = {"pca.origin": origin, "pca.mean": mean, "pca.axes": axes}
         origin, mean, axes = (weights[f"pca.{part}"] for part in ("origin", "mean", "axes"))
-        project = Projection(mean, axes).to(job.device)
+        project = Projection(mean, axes).to(device)
         features = job.samples.map(
-            lambda batch: project(shifted(batch, origin, job.device)), job.rows, stack
+            lambda batch: project(shifted(batch, origin, device)), job.rows, stack
         )
         return Embedding(features, f"{axes.shape[1]} principal components", weights=weights)
 
@@ -120,7 +121,9 @@ def _decompose(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     rows, columns = matrix.shape
     if matrix.is_sparse or min(rows, columns) > max(EXACT_SIZE, 2 * rank):
-        _, singular, axes = torch.svd_lowrank(matrix, min(rank + 16, rows, columns), 3)
+        # The draws must not depend on what else this pass had to compute first.
+        with own_randomness(0, matrix.device):
+            _, singular, axes = torch.svd_lowrank(matrix, min(rank + 16, rows, columns), 3)
         if not matrix.is_sparse:
             return singular[:rank].square().cpu(), axes[:, :rank]
         # Centring would make the matrix dense. The centred axes lie among these and the mean.

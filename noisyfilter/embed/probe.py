@@ -10,7 +10,7 @@ from noisyfilter.runtime.isolation import shuffled_rows
 MAX_LANDMARKS = 1024
 FIT_ROWS, FIT_ROWS_PER_CLASS = 65_536, 256
 FEW_CLASSES = 30
-PENALTIES = torch.logspace(-3, 2.5, 12, dtype=torch.float64)
+PENALTIES = torch.logspace(-3, 2.5, 12, dtype=torch.float64, device="cpu")
 
 
 def probe_scores(

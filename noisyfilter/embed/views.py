@@ -129,7 +129,14 @@ def _edge_histograms(grey: torch.Tensor) -> torch.Tensor:
 def _pool(images: torch.Tensor, grid: list[int]) -> torch.Tensor:
     """Adaptive average pooling as two matrix products, which is several times faster."""
     down, across = (
-        functional.adaptive_avg_pool1d(torch.eye(side, device=images.device), cells)
+        _averages(side, cells).to(images.device)
         for side, cells in zip(images.shape[2:], grid, strict=True)
     )
     return (images @ across).mT @ down
+
+
+def _averages(side: int, cells: int) -> torch.Tensor:
+    """(side, cells): each position's share in each cell that it overlaps."""
+    position, cell = torch.arange(side)[:, None], torch.arange(cells)
+    overlaps = (position * cells < (cell + 1) * side) & ((position + 1) * cells > cell * side)
+    return overlaps / overlaps.sum(dim=0)

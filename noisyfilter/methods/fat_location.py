@@ -73,6 +73,6 @@ class FatLocation:
         )
         inside = (distances <= length[:, None] * (1 + 1e-6)) & (ids != sample[:, None])
         counts = distances.new_zeros(len(ids), classes).scatter_(1, labels[neighbour, None], 1.0)
-        best = counts.scatter_add_(1, labels.take(ids), inside.float()).topk(2)
+        best = counts.scatter_add_(1, labels[ids], inside.float()).topk(2)
         lead = best.values[:, 0] - best.values[:, 1]
         return best.indices[:, 0], lead >= self.margin * counts.sum(dim=1) - 1e-4

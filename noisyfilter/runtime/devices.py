@@ -27,11 +27,19 @@ def free_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + cached
 
 
+def stage_device(device: torch.device) -> torch.device:
+    """Where the stages after a network run.
+
+    Other accelerators than CUDA lack float64 and some operators, so they run only the networks.
+    """
+    return device if device.type == "cuda" else torch.device("cpu")
+
+
 def with_room(device: torch.device, needed_bytes: int) -> torch.device:
-    """``device``, or the CPU if the work would take over half of the free GPU memory."""
+    """``stage_device``, or the CPU if the work would take over half of the free GPU memory."""
     if device.type == "cuda" and needed_bytes > free_bytes(device) // 2:
         return torch.device("cpu")
-    return device
+    return stage_device(device)
 
 
 def tile_bytes(device: torch.device) -> int:

@@ -68,16 +68,22 @@ class Team:
         shape, dtype = next(layout for layout in layouts if layout)
         counts = [layout[0][0] if layout else 0 for layout in layouts]
         joined = torch.empty((sum(counts), *shape[1:]), dtype=dtype, device=device)
-        # The rows travel through a small buffer, which under NCCL is on the GPU.
+        # The rows travel as bytes, since back ends lack some types, and through a small buffer.
         step = max(1, min(max(counts), BUFFER_BYTES // (self.size * joined[0].nbytes)))
-        wire = "cpu" if "gloo" in dist.get_backend() else "cuda"
-        mine, *received = torch.zeros((self.size + 1, step, *shape[1:]), dtype=dtype, device=wire)
+        wire = [pair.split(":")[0] for pair in dist.get_backend_config().split(",")]
+        mine, *received = torch.zeros(
+            (self.size + 1, step, *shape[1:]),
+            dtype=dtype,
+            device="cpu" if "cpu" in wire else wire[0],
+        )
         self.exchange(None)  # A rank that could not allocate has said so by now.
         for start in range(0, max(counts), step):
             if part is not None:
                 rows = part[start : start + step]
                 mine[: len(rows)] = rows
-            dist.all_gather(received, mine)
+            dist.all_gather(
+                [theirs.view(torch.uint8) for theirs in received], mine.view(torch.uint8)
+            )
             for theirs, place in zip(received, joined.split(counts), strict=True):
                 rows = place[start : start + step]
                 rows.copy_(theirs[: len(rows)])

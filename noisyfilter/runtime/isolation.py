@@ -1,8 +1,10 @@
 """Keeping a pass from leaving a trace on the training run around it."""
 
 import random
+import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import numpy as np
 import torch
@@ -43,14 +45,49 @@ def isolated(seed: int, device: torch.device) -> Iterator[None]:
         torch.set_default_dtype(torch.float32)
         if torch.get_default_device().type != "cpu":
             stack.enter_context(torch.device("cpu"))
-        if device.type == "cuda" and torch.are_deterministic_algorithms_enabled():
-            # Weighted counts have no deterministic CUDA kernel, and would raise.
-            lenient = torch.is_deterministic_algorithms_warn_only_enabled()
-            stack.callback(torch.use_deterministic_algorithms, True, warn_only=lenient)
-            torch.use_deterministic_algorithms(True, warn_only=True)
+        stack.enter_context(_exact_products())
+        if device.type == "cuda":
+            stack.enter_context(ordered_sums())
         for kind in {"cpu", device.type}:
             stack.enter_context(torch.autocast(kind, enabled=False))
         yield
+
+
+@contextmanager
+def _exact_products() -> Iterator[None]:
+    """Matrix products without TF32 or bfloat16, which would change who is nearest."""
+    # From torch 2.9 each back end has a switch of its own beside the common one.
+    backends = [
+        getattr(part, "matmul", None) for part in (torch.backends.cuda, torch.backends.mkldnn)
+    ]
+    own: list[tuple[Any, str]] = [
+        (part, part.fp32_precision) for part in backends if part and hasattr(part, "fp32_precision")
+    ]
+    common = "highest"
+    with suppress(RuntimeError):  # It cannot be read once those switches have been set.
+        common = torch.get_float32_matmul_precision()
+    try:
+        torch.set_float32_matmul_precision("highest")
+        yield
+    finally:
+        torch.set_float32_matmul_precision(common)
+        for part, precision in own:
+            part.fp32_precision = precision
+
+
+@contextmanager
+def ordered_sums() -> Iterator[None]:
+    """Scatter and index sums in a fixed order. On CUDA they otherwise vary from run to run."""
+    enabled = torch.are_deterministic_algorithms_enabled()
+    lenient = torch.is_deterministic_algorithms_warn_only_enabled()
+    try:
+        # An operator without such a kernel, perhaps in the user's model, must not stop the pass.
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*use_deterministic_algorithms")
+            yield
+    finally:
+        torch.use_deterministic_algorithms(enabled, warn_only=lenient)
 
 
 def autocast_dtype(device: torch.device) -> torch.dtype | None:

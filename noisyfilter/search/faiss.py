@@ -13,6 +13,8 @@ from noisyfilter.search.tiled import TiledTorch
 
 # Above this, FAISS's GPU selection aborts the process.
 MAX_GPU_K = 2048
+# FAISS sizes its tiles of distances by the GPU's total memory, up to 1 GiB, whatever is free.
+GPU_SCRATCH_BYTES = 5 << 28
 
 
 @cache
@@ -21,6 +23,21 @@ def installed() -> ModuleType | None:
         return require("faiss", "cpu")
     except (ImportError, RuntimeError):  # faiss-gpu raises the second without its CUDA libraries.
         return None
+
+
+def check_sees_a_gpu() -> None:
+    if not require("faiss", "gpu").get_num_gpus():
+        raise RuntimeError(
+            "search='faiss-gpu' needs a CUDA device and a FAISS build that sees it. Install the "
+            "'gpu' extra in place of 'cpu': pip install 'noisyfilter[gpu]'"
+        )
+
+
+def _unclaimed(device: torch.device) -> int:
+    """The bytes that FAISS can have. It cannot use what torch has cached, until torch lets go."""
+    if torch.cuda.mem_get_info(device)[0] < GPU_SCRATCH_BYTES:
+        torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)[0]
 
 
 @dataclass(frozen=True)
@@ -57,24 +74,16 @@ class FaissGpu:
     resources: Any = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        faiss = require("faiss", "gpu")
-        if self.device.type != "cuda" or faiss.get_num_gpus() == 0:
-            raise RuntimeError(
-                f"search='faiss-gpu' needs a CUDA device (got {self.device}) and a FAISS build "
-                "that sees it. Install the 'gpu' extra in place of 'cpu': "
-                "pip install 'noisyfilter[gpu]'"
-            )
-        resources = faiss.StandardGpuResources()
-        # By default FAISS reserves up to 1.5 GiB that torch's allocator knows nothing about.
-        unclaimed = torch.cuda.mem_get_info(self.device)[0]
-        resources.setTempMemory(min(tile_bytes(self.device), unclaimed // 4))
+        resources = require("faiss", "gpu").StandardGpuResources()
+        # By default FAISS reserves up to 1.5 GiB, however little a search needs.
+        resources.setTempMemory(min(tile_bytes(self.device), _unclaimed(self.device) // 4))
         resources.setPinnedMemory(0)
         object.__setattr__(self, "resources", resources)
 
     def search(
         self, queries: torch.Tensor, base: torch.Tensor, k: int
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        if k > MAX_GPU_K:
+        if k > MAX_GPU_K or _unclaimed(queries.device) < GPU_SCRATCH_BYTES:
             return TiledTorch().search(queries, base, k)
         faiss = require("faiss", "gpu")
         distances = queries.new_empty(len(queries), k)

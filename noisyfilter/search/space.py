@@ -38,7 +38,9 @@ def choose_backend(search: str, device: torch.device) -> Backend:
         elif library and device.type == "cuda" and library.get_num_gpus():
             search = "faiss-gpu"
     if search == "faiss-gpu":
-        return faiss.FaissGpu(device)
+        faiss.check_sees_a_gpu()
+        # A stage that has no room on the GPU runs on the CPU, and so does its search.
+        return faiss.FaissGpu(device) if device.type == "cuda" else faiss.FaissCpu()
     return faiss.FaissCpu() if search == "faiss-cpu" else TiledTorch()
 
 

@@ -19,6 +19,9 @@ from torchvision.transforms import v2
 import noisyfilter as nf
 from helpers import assert_same, blobs, digits, f1, mlp
 from noisyfilter.data import ArraySamples, DatasetSamples
+from noisyfilter.data.datasets import Reading
+from noisyfilter.data.pixels import PixelRange
+from noisyfilter.data.tensors import as_tensor
 from noisyfilter.embed import Pass, autoencoder, pca
 
 
@@ -28,7 +31,7 @@ def job_for(x, device="cpu"):
 
 
 def model_features(model, items, layer=None, **options):
-    samples = DatasetSamples(items, None, DataLoader(items, 16, **options))
+    samples = DatasetSamples(items, None, Reading.of(DataLoader(items, 16, **options)))
     job = Pass(samples, np.arange(len(items)), torch.device("cpu"), model=model)
     with torch.no_grad():
         return nf.ModelFeatures(layer).read(job, job.rows)
@@ -131,6 +134,45 @@ def test_a_named_convolution_is_averaged_over_positions():
     x = torch.randn(20, 1, 8, 8)
     features = model_features(model, [{"image": image, "label": 0} for image in x], "0")
     torch.testing.assert_close(features, model[0](x).mean(dim=(2, 3)))
+
+
+@pytest.mark.parametrize("layer", ["0", "1", "3"])
+@pytest.mark.parametrize("steps", [30, 6])
+def test_a_convolution_along_time_is_averaged_over_time(layer, steps):
+    class TimeFirst(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.mT)
+
+    model = nn.Sequential(nn.Conv1d(2, 4, 3), nn.ReLU(), nn.Dropout(), TimeFirst(4, 4)).eval()
+    x = torch.randn(20, 2, steps)
+    expected = model[: int(layer) + 1](x).mean(dim=1 if layer == "3" else 2)
+    torch.testing.assert_close(model_features(model, [(row, 0) for row in x], layer), expected)
+
+
+def test_a_function_runs_the_modules_that_it_names_in_evaluation_mode():
+    data, encoder = blobs(), nn.Dropout(0.9)
+    result = nf.detect(data.x, data.given, embed=lambda batch: encoder(batch))
+    np.testing.assert_array_equal(result.flagged, data.wrong)
+    assert encoder.training
+
+
+@pytest.mark.parametrize("ink", [(0, 0, 0), (255, 255, 255), (128, 128, 128)])
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_images_drawn_in_the_alpha_channel_are_as_good_as_grey_ones(mode, ink):
+    data = shapes(count=150, channels=1)
+    greys = [Image.fromarray(image[..., 0]) for image in data.x]
+    drawn = [Image.new("RGB", grey.size, ink).convert(mode) for grey in greys]
+    for image, grey in zip(drawn, greys, strict=True):
+        image.putalpha(grey)
+    np.testing.assert_array_equal(nf.detect(drawn, data.given).flagged, data.wrong)
+    pixels = PixelRange(torch.tensor(0.0), torch.tensor(255.0))
+    for image in (drawn[0], np.asarray(drawn[0])):  # As backbones and the page see it.
+        np.testing.assert_array_equal(pixels.picture(image).convert("L"), greys[0])
+
+
+def test_transparent_pixels_hide_their_colour():
+    image = Image.fromarray(np.array([[[255, 0, 0, 255], [0, 0, 255, 0]]], np.uint8))
+    assert as_tensor(image).tolist() == [[[255, 0, 0], [128, 128, 128]]]
 
 
 def test_a_transformers_features_ignore_padding():

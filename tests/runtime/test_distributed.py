@@ -49,3 +49,30 @@ def test_ranks_with_data_of_their_own_work_alone(ranks):
 
 def test_only_rank_0_prints(ranks):
     assert ranks[1].count("of 3001, relabeled") == 1
+
+
+def test_ranks_whose_splits_differ_are_all_refused_and_shards_of_one_split_are_not(ranks):
+    for seen in ranks[0]:
+        for case in ("wrapped first", "split first", "no sampler"):
+            assert "different training splits" in str(seen["splits"][case])
+        assert seen["splits"]["shards"] == 500
+
+
+def test_a_dataset_that_changes_on_one_rank_leaves_no_rank_waiting(ranks):
+    assert [seen["changed"] for seen in ranks[0]] == [SMALL.given.tolist(), SMALL.truth.tolist()]
+
+
+def test_any_type_can_be_gathered(ranks):
+    for seen in ranks[0]:
+        for joined in seen["gathered"]:
+            assert torch.equal(joined, torch.tensor([0, 1, 2, 0, 1, 2, 3]).to(joined.dtype))
+
+
+def test_fsdp_trains_as_without_the_filter_or_is_refused_before_the_first_step(ranks):
+    for seen in ranks[0]:
+        weights, flagged = seen["fsdp, filtered"]
+        assert torch.equal(weights, seen["fsdp"][0])
+        assert flagged == pytest.approx(SMALL.wrong.sum(), rel=0.1)
+        message, steps = seen["fsdp, features"]
+        assert "sharded" in message
+        assert steps == 0

@@ -1,0 +1,1 @@
+"""Pretrained networks, a file for each kind of input."""

@@ -27,6 +27,9 @@ class NoiseFilterCallback(Host, pl.Callback):
         self._loader: Any = None
         self._restored: dict[str, Any] = {}
 
+    def on_fit_start(self, trainer: "pl.Trainer", pl_module: "pl.LightningModule") -> None:
+        self._loader = None  # The last fit may have been cut off.
+
     def on_train_start(self, trainer: "pl.Trainer", pl_module: "pl.LightningModule") -> None:
         self._step(trainer, pl_module)
 
@@ -35,6 +38,9 @@ class NoiseFilterCallback(Host, pl.Callback):
 
     def on_train_end(self, trainer: "pl.Trainer", pl_module: "pl.LightningModule") -> None:
         self._loader = None
+
+    def teardown(self, trainer: "pl.Trainer", pl_module: "pl.LightningModule", stage: str) -> None:
+        self._restored = {}  # Validating a checkpoint restores it too, but not for the next fit.
 
     def state_dict(self) -> dict[str, Any]:
         return self._restored or (self._cleaner.state_dict() if self._cleaner else {})

@@ -12,7 +12,7 @@ import pytest
 import torch
 import transformers
 from ignite.engine import Engine, Events
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 from torch import nn
 from torch.utils.data import DataLoader, Subset
@@ -133,6 +133,52 @@ def test_lightning_with_loaders_rebuilt_each_epoch(tmp_path):
     module, callback = fit_lightning(tmp_path, WORKERS[1], reload_dataloaders_every_n_epochs=1)
     assert [row["epoch"] for row in callback.history] == [0, 1, 2]
     assert module.cleaners == {callback.cleaner}  # A new one would read all the data again.
+
+
+@pytest.mark.parametrize("second", ["more epochs", "no epoch left", "new trainer", "other fold"])
+@pytest.mark.parametrize("workers", [WORKERS[0], WORKERS[2]])
+def test_lightning_fits_twice(second, workers, monkeypatch):
+    def start():
+        quiet = {"logger": False, "enable_progress_bar": False, "enable_checkpointing": False}
+        return pl.Trainer(accelerator="cpu", max_epochs=2, callbacks=[callback], **quiet)
+
+    monkeypatch.setattr(Lit, "steps", 20)
+    callback = noisyfilter.lightning.NoiseFilterCallback(every=1)
+    dataset = nf.FilteredDataset(DATA.dataset())
+    loader = DataLoader(Subset(dataset, range(500)), 100, **workers)
+    trainer, module = start(), Lit(callback)
+    trainer.fit(module, loader)
+    if second == "new trainer":
+        trainer = start()
+    elif second != "no epoch left":
+        trainer.fit_loop.max_epochs = 3
+    if second == "other fold":
+        loader = DataLoader(Subset(dataset, range(100, 600)), 100, **workers)
+    trainer.fit(module, loader)
+    epochs = {"more epochs": [0, 1, 2], "other fold": [2]}.get(second, [0, 1])
+    assert [row["epoch"] for row in callback.history] == epochs
+    assert np.flatnonzero(callback.result.judged).tolist() == list(loader.dataset.indices)
+
+
+@pytest.mark.parametrize("first", ["validated from its checkpoint", "cut off"])
+def test_a_lightning_callback_brings_nothing_into_a_new_fit(first, tmp_path):
+    def start(*others):
+        quiet = {"logger": False, "enable_progress_bar": False, "default_root_dir": tmp_path}
+        return pl.Trainer(accelerator="cpu", max_epochs=1, callbacks=[callback, *others], **quiet)
+
+    callback, loader = noisyfilter.lightning.NoiseFilterCallback(), DATA.loader()
+    if first == "cut off":
+        with pytest.raises(ZeroDivisionError):
+            start(LambdaCallback(on_train_batch_end=lambda *_: 1 / 0)).fit(Lit(), loader)
+    else:
+        trainer = start()
+        trainer.fit(Lit(), loader)
+        trainer.validate(Lit(), loader, ckpt_path="best", verbose=False)
+        loader = blobs(seed=1).loader()
+    earlier = callback.cleaner
+    start().fit(Lit(callback), loader)
+    assert callback.cleaner is not earlier
+    assert len(callback.history) == 1
 
 
 def fit_trainer(folder, filtered=True, resume=None, **options):

@@ -47,7 +47,10 @@ class Fingerprint:
 
     def matches(self, read: Read) -> bool:
         """Whether the rows are recognised at nearer their own rate than that of strangers."""
-        return _recognised(self.sketches, _sketches(read(self.rows, 0))) > self.repeatable - 0.5
+        now = _sketches(read(self.rows, 0))
+        reach = _recognised(self.sketches, now) + 0.5
+        # Augmentation may have grown heavier since, so the rate is the lower of then and now.
+        return reach > self.repeatable or reach > _recognised(now, _sketches(read(self.rows, 1)))
 
 
 def _recognised(before: np.ndarray, now: np.ndarray) -> float:

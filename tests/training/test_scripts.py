@@ -173,12 +173,13 @@ def test_inputs_that_only_a_function_can_read_and_missing_labels_are_no_change()
 
 
 def jitter(scale):
-    rng = np.random.default_rng()  # As in augmentation libraries that no global seed reaches.
+    rng = np.random.default_rng(0)  # As in augmentation libraries that no global seed reaches.
     return lambda x: x + scale * torch.tensor(rng.normal(size=8)).float()
 
 
 @pytest.mark.parametrize(
-    ("before", "after"), [(None, lambda x: 3 * x + 1), (jitter(0.2),) * 2, (jitter(2),) * 2]
+    ("before", "after"),
+    [(None, lambda x: 3 * x + 1), (jitter(0.2),) * 2, (jitter(2),) * 2, (None, jitter(4))],
 )
 def test_the_same_samples_under_other_augmentation_are_no_change(before, after):
     table = Table(transform=before)

@@ -1,4 +1,4 @@
-"""What each part of the default is worth: the same cells with that part switched off."""
+"""What each part of the default is worth: half of the panel, with that part switched off."""
 
 from contextlib import nullcontext
 from pathlib import Path
@@ -59,7 +59,7 @@ VARIANTS = {
 def run(root: Path, title: str) -> list[object]:
     figures = {name: [] for name in NOISES}
     with VARIANTS[title]():
-        for path in sorted(root.glob("panel/*.npz")):
+        for path in sorted(root.glob("panel/*.npz"))[::2]:
             x, truth = (np.load(path)[name] for name in "xy")
             for name, (kind, share) in NOISES.items():
                 if kind == "sym" or len(np.unique(truth)) > 2:

@@ -10,6 +10,7 @@ from noisyfilter.embed.inputs import InputFeatures
 from noisyfilter.embed.model import ModelFeatures, is_lazy
 from noisyfilter.embed.preparing import scoring_set
 from noisyfilter.embed.scoring import best_of
+from noisyfilter.runtime.devices import stage_device
 
 INPUTS, MODEL, BOTH = range(3)
 # The model has seen the labels that it is scored on, and the inputs have not.
@@ -39,7 +40,7 @@ class Auto(Embedder):
         views, scoring = (inputs.sample.features, sample), scoring_set(job)
 
         def choose() -> int:
-            plain, learnt = (view[scoring.rows].to(job.device) for view in views)
+            plain, learnt = (view[scoring.rows].to(stage_device(job.device)) for view in views)
             both = scoring.score(torch.cat([learnt, plain], dim=1))
             scores = [scoring.score(plain), scoring.score(learnt) / OPTIMISM, both]
             return best_of(scores, len(scoring.rows))

@@ -92,5 +92,6 @@ def _noise_rates(space: Space, labels: torch.Tensor) -> tuple[list[float], str |
     verdict = infer(space.subset(rows), present, landmarks=ESTIMATE_LANDMARKS)
     sizes = torch.bincount(labels[rows], minlength=classes).clamp(min=1)
     # Squared, since a doubtful flag is more often a hard sample than a sparse one.
-    wrong = torch.bincount(labels[rows], verdict.score.square() * verdict.flagged, classes)
+    weights = verdict.score.square() * verdict.flagged
+    wrong = weights.new_zeros(classes).index_add_(0, labels[rows], weights)
     return (wrong / sizes).tolist(), verdict.note

@@ -18,6 +18,7 @@ from noisyfilter.embed.scoring import LANDMARKS, ScoringSet
 from noisyfilter.methods import Verdict
 from noisyfilter.methods.noise_model import infer
 from noisyfilter.results.findings import Findings
+from noisyfilter.runtime.devices import stage_device
 from noisyfilter.search import Space
 
 SURELY_WRONG = 0.9
@@ -80,8 +81,8 @@ class MemorisationGuard:
 
     def _verdict(self, features: torch.Tensor) -> Verdict:
         job = self.inputs.job
-        space = Space.of(features.to(job.device), job.search)
-        return infer(space, self._scoring.labels.to(job.device), landmarks=LANDMARKS)
+        space = Space.of(features.to(stage_device(job.device)), job.search)
+        return infer(space, self._scoring.labels.to(space.device), landmarks=LANDMARKS)
 
 
 def _sides_with(errors: np.ndarray, agrees: np.ndarray, other_classes: int) -> bool:

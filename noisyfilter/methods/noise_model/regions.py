@@ -21,7 +21,9 @@ def regional_rates(evidence: Evidence) -> torch.Tensor | None:
     depth = _bins(margin(evidence.linear[rows].clamp(min=1e-30).log())[:, None])[1][:, 0]
     excess = disputed
     for groups in (evidence.predicted[rows], depth):
-        excess = excess - (torch.bincount(groups, excess) / torch.bincount(groups))[groups]
+        counts = torch.bincount(groups)
+        totals = excess.new_zeros(len(counts)).index_add_(0, groups, excess)
+        excess = excess - (totals / counts)[groups]
 
     gram = (features.T @ features).cpu().double()
     gram += torch.eye(len(gram)) * (0.01 * gram.diagonal().mean() + 1e-30)

@@ -43,6 +43,7 @@ class Reading:
 
     @classmethod
     def of(cls, loader: Any, sampler_gives_lists: bool = False) -> "Reading":
+        loader = getattr(loader, "_dataloader", loader)  # Fabric's wrapper hides some settings.
         collates = loader.batch_sampler is not None
         sampler = loader.batch_sampler if collates else loader.sampler
         names = ("num_workers", "multiprocessing_context", "worker_init_fn")

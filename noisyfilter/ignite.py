@@ -3,7 +3,7 @@
 from typing import Any
 
 from noisyfilter.runtime.extras import require
-from noisyfilter.training.hosting import step_figures
+from noisyfilter.training.hosting import end_run, step_figures
 from noisyfilter.training.noise_filter import NoiseFilter
 
 STATE_KEY = "noisyfilter"
@@ -33,3 +33,4 @@ def attach(engine: Any, cleaner: NoiseFilter) -> None:
         setattr(engine.state, STATE_KEY, saved)
 
     engine.add_event_handler(events.EPOCH_STARTED, step)
+    engine.add_event_handler(events.COMPLETED, lambda: end_run(cleaner))

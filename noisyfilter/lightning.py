@@ -7,7 +7,7 @@ from torch import nn
 
 from noisyfilter.runtime.extras import require
 from noisyfilter.training.checkpoint import OtherDataError
-from noisyfilter.training.hosting import Host, step_figures
+from noisyfilter.training.hosting import Host, end_run, step_figures
 from noisyfilter.training.noise_filter import NoiseFilter
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class NoiseFilterCallback(Host, pl.Callback):
 
     def on_train_end(self, trainer: "pl.Trainer", pl_module: "pl.LightningModule") -> None:
         self._loader = None
+        end_run(self.cleaner)
 
     def teardown(self, trainer: "pl.Trainer", pl_module: "pl.LightningModule", stage: str) -> None:
         self._restored = {}  # Validating a checkpoint restores it too, but not for the next fit.

@@ -9,7 +9,7 @@ import torch
 from noisyfilter.pipeline import warn
 from noisyfilter.runtime.extras import require
 from noisyfilter.runtime.storage import replacing
-from noisyfilter.training.hosting import Host, step_figures
+from noisyfilter.training.hosting import Host, end_run, step_figures
 from noisyfilter.training.noise_filter import NoiseFilter
 
 if TYPE_CHECKING:
@@ -51,6 +51,9 @@ class NoiseFilterCallback(Host, transformers.TrainerCallback):
         figures = step_figures(self.cleaner, int(state.epoch or 0))
         if figures:
             self._trainer.log(figures)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        end_run(self.cleaner)
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if args.should_save and self._cleaner:

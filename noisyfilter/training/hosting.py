@@ -5,6 +5,7 @@ from typing import Any
 
 from noisyfilter.results.result import Result
 from noisyfilter.training.noise_filter import NoiseFilter
+from noisyfilter.training.summary import hold_summary, log_summary
 
 
 class Host:
@@ -28,6 +29,11 @@ class Host:
     @property
     def history(self) -> list[dict[str, Any]]:
         return self._cleaner.history if self._cleaner else []
+
+
+def end_run(cleaner: NoiseFilter) -> None:
+    hold_summary(cleaner._state)
+    log_summary()
 
 
 def step_figures(cleaner: NoiseFilter, epoch: int) -> dict[str, float]:

@@ -36,6 +36,7 @@ from noisyfilter.training.memorisation import MemorisationGuard
 from noisyfilter.training.passes import Passes
 from noisyfilter.training.schedule import refill
 from noisyfilter.training.sharding import usable_model
+from noisyfilter.training.summary import hold_summary, run_summary
 
 CHANGED = "The dataset's {} changed after the last pass"
 DISPLACED = (
@@ -54,7 +55,7 @@ class NoiseFilter:
             the rows that it draws are judged or changed.
         model: The model in training. Its features are used once they beat the raw inputs.
         embed, method, action, seed, search: As for :func:`detect`.
-        every: Detect each ``every`` epochs. By default, passes get rarer as training goes on.
+        every: Detect each ``every`` epochs. By default, passes follow the change in the features.
         view: The same samples as the wrapped dataset, without random augmentation, to embed.
         review: A file of verdicts from the report page. It is read again before each epoch.
         device: Where to compute. By default the model's device, else CUDA where there is one.
@@ -139,10 +140,15 @@ class NoiseFilter:
             state = replace(state, findings=findings, history=[*state.history, row])
         notes = [n for n in (*model_notes, *changes, *missing, *raised) if n not in state.warned]
         self._commit(replace(state, warned=state.warned + notes, options=self._options))
+        if epoch != state.first_epoch:
+            hold_summary(state)
         if findings is None:
             warn(notes)
         else:
             announce(findings, row["seconds"], notes, f"epoch {epoch}: ")
+
+    def __repr__(self) -> str:
+        return f"NoiseFilter: {run_summary(self._state)}"
 
     def state_dict(self) -> dict[str, Any]:
         """Decisions, history and the embedder's weights, as tensors and plain types."""

@@ -143,7 +143,12 @@ def test_a_view_is_embedded_in_place_of_the_augmented_data():
 
 @pytest.mark.parametrize(
     ("every", "changing", "expected"),
-    [(None, True, [0, 1, 3, 6, 11]), (4, True, [0, 4, 8]), (None, False, [0]), (6, False, [0, 6])],
+    [
+        (None, True, [0, 1, 2, 4, 6, 9]),
+        (4, True, [0, 4, 8]),
+        (None, False, [0]),
+        (6, False, [0, 6]),
+    ],
 )
 def test_schedule(every, changing, expected):
     model = mlp()
@@ -151,7 +156,7 @@ def test_schedule(every, changing, expected):
     for epoch in range(12):
         cleaner.step(epoch)
         cleaner.step(epoch)
-        model[0 if changing else -1].weight.data *= 1.01  # The head does not shape the features.
+        model[0 if changing else -1].weight.data *= 2  # The head does not shape the features.
     assert [row["epoch"] for row in cleaner.history] == expected
 
 

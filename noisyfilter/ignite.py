@@ -3,7 +3,7 @@
 from typing import Any
 
 from noisyfilter.runtime.extras import require
-from noisyfilter.training.hosting import end_run, step_figures
+from noisyfilter.training.hosting import end_run, latest_figures, step_figures
 from noisyfilter.training.noise_filter import NoiseFilter
 
 STATE_KEY = "noisyfilter"
@@ -26,8 +26,8 @@ def attach(engine: Any, cleaner: NoiseFilter) -> None:
         if restored is not saved:
             cleaner.load_state_dict(restored)
         figures = step_figures(cleaner, engine.state.epoch - 1)
+        engine.state.metrics.update(latest_figures(cleaner))  # Ignite does not save its metrics.
         if figures:
-            engine.state.metrics.update(figures)
             engine.logger.info("Epoch[%d] %s", engine.state.epoch, figures)
         saved = cleaner.state_dict()
         setattr(engine.state, STATE_KEY, saved)

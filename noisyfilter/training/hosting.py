@@ -40,9 +40,13 @@ def step_figures(cleaner: NoiseFilter, epoch: int) -> dict[str, float]:
     """Step, and return a new pass's figures under names for a logger."""
     passes = len(cleaner.history)
     cleaner.step(epoch)
+    return latest_figures(cleaner) if len(cleaner.history) > passes else {}
+
+
+def latest_figures(cleaner: NoiseFilter) -> dict[str, float]:
     return {
         f"noisyfilter/{name}": float(value)
-        for row in cleaner.history[passes:]
+        for row in cleaner.history[-1:]
         for name, value in row.items()
         if name != "epoch"
     }

@@ -67,6 +67,14 @@ class MemorisationGuard:
             )
         return embedding
 
+    def is_inputs(self, embedding: Embedding, earlier: Findings) -> bool:
+        """Whether this pass and the earlier one both have only the inputs, which never change."""
+        plain = self.inputs.sample
+        return (
+            plain is not None
+            and plain.description == embedding.description == earlier.about["embedding"]
+        )
+
     @cached_property
     def _scoring(self) -> ScoringSet:
         return scoring_set(self.inputs.job)

@@ -79,6 +79,8 @@ class Passes:
 
         memory = {} if preview is None else {"preview": preview}
         state = replace(state, last_due=epoch, features=features, memory=memory)
+        if learns and same_terms and last and embedding and self.guard.is_inputs(embedding, last):
+            return Step(state, last, embedding.notes)
         judgement = judge(job, embedding, self.pipeline.method, review)
         if learns and last:
             judgement = with_earlier_passes(judgement, last)

@@ -9,10 +9,10 @@ from noisyfilter.decide.safeguards import spared
 from noisyfilter.results.findings import Findings
 
 ACTIONS = ("auto", "mask", "report")
-# Training on a wrong label costs about four times what masking a right one does. But right labels
+# Training on a wrong label costs over twice what masking a right one does. But right labels
 # grow dearer as they grow scarce, so a label's odds of being wrong must also pass this many times
 # the odds that all labels share.
-MASK_ABOVE, MASK_ODDS_RATIO = 0.2, 2.0
+MASK_ABOVE, MASK_ODDS_RATIO = 0.3, 2.0
 
 
 def act(judgement: Judgement, action: str) -> Findings:

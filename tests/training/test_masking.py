@@ -25,9 +25,9 @@ def test_rare_noise_is_masked_more_widely_than_it_is_flagged():
     options = {"action": "mask", "method": nf.NoiseModel(0.08)}
     result, once = stepped(data, **options), nf.detect(data.x, data.given, **options)
     np.testing.assert_array_equal(result.flagged, once.flagged)
-    assert not result.keep[result.flagged].any()
+    assert (~result.keep & ~result.flagged).any()
     assert data.wrong[result.keep].sum() < data.wrong[once.keep].sum()
-    assert result.score[~result.keep].min() > 0.2
+    assert result.score[~result.keep].min() > 0.3
 
 
 def test_under_heavy_noise_doubtful_labels_are_flagged_but_kept():

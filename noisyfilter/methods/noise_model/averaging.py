@@ -124,11 +124,9 @@ def _log_posterior(profiles: list[Profile], rates: np.ndarray, preference: float
     log_likelihood = _smooth(np.stack([profile.log_likelihood for profile in profiles]))
     overlap = np.exp(_smooth(np.log(np.stack([profile.overlap for profile in profiles]) + 1e-3)))
     separation = preference * _separation_gain(overlap, profiles[0].score.shape[1])
-    # Overlap can imitate a shape of noise, so a better fit than uniform noise counts only slowly.
-    lead = (log_likelihood.max(axis=1, keepdims=True) - log_likelihood[0].max()).clip(min=0)
-    log_likelihood -= lead - np.log1p(lead)
     fixed, imitation = np.array([SHAPE_PENALTY[kind] for kind in kinds]).T[..., None]
-    weights = log_likelihood + SEPARATION_PRIOR * separation - fixed - imitation * overlap**2
+    weights = _discounted(log_likelihood, log_likelihood[0].max())
+    weights += SEPARATION_PRIOR * separation - fixed - imitation * overlap**2
     gap = np.exp(-overlap / GAP_SCALE)
     weights += preference * GAP_PRIOR * (gap - gap[:, :1])
     # No noise at all is as likely as all rates of uniform noise together.
@@ -141,7 +139,10 @@ def _log_posterior(profiles: list[Profile], rates: np.ndarray, preference: float
     human = kinds.index(Kind.HUMAN)
     weights[human] = -np.inf
     noisy, given_noise = logsumexp(weights[:, 1:]), softmax(weights[:, 1:])
-    merit = (log_likelihood + HUMAN_SEPARATION_PRIOR * separation)[:, 1:]
+    best_constant = np.delete(log_likelihood, human, axis=0).max()
+    level = log_likelihood - log_likelihood.max(axis=1, keepdims=True)
+    level[human] = _discounted(log_likelihood, best_constant)[human] - best_constant
+    merit = (level + HUMAN_SEPARATION_PRIOR * separation)[:, 1:]
     expected = HUMAN_RATIO * (given_noise * rates[:, 1:]).sum()
     human_merit = merit[human] - (np.log(rates[human, 1:] / expected) / HUMAN_SPREAD) ** 2 / 2
     human_merit -= imitation[human] * overlap[human, 1:] ** 2
@@ -149,6 +150,12 @@ def _log_posterior(profiles: list[Profile], rates: np.ndarray, preference: float
     weights[:, 1:] += log_expit(-log_odds)
     weights[human, 1:] = noisy + log_expit(log_odds) + log_softmax(human_merit)
     return log_softmax(weights)
+
+
+def _discounted(log_likelihood: np.ndarray, plainer: float) -> np.ndarray:
+    """Overlap can imitate a shape of noise, so a lead over a plainer one counts only slowly."""
+    lead = (log_likelihood.max(axis=1, keepdims=True) - plainer).clip(min=0)
+    return log_likelihood - lead + np.log1p(lead)
 
 
 def _separation_gain(overlap: np.ndarray, count: int) -> np.ndarray:

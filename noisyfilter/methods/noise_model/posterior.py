@@ -17,6 +17,7 @@ from noisyfilter.runtime.devices import tiles
 NEGLIGIBLE = 0.02
 # Even the clearest label keeps these odds of a hidden error.
 DOUBT_FLOOR = 0.005
+CERTAIN = 0.97
 
 
 class LabelPosterior(NamedTuple):
@@ -71,7 +72,10 @@ def _averaged(fits: list[Fit], posterior: RatePosterior, doubt: torch.Tensor) ->
         for each, part in zip(fits, weights, strict=True)
     ]
     odds = doubt.new_tensor(HIDDEN_ODDS)[:, None]
-    score, support, agreement, rival = *doubt.new_zeros(3, count), evidence.labels.new_empty(count)
+    score, support, agreement, share_of_wrong, rival = (
+        *doubt.new_zeros(4, count),
+        evidence.labels.new_empty(count),
+    )
     for rows in tiles(count, 64 * width, device):
         candidates, hidden = evidence.candidates[rows].T, 1 - 1 / (1 + odds * doubt[rows])
         belief, wrong = doubt.new_zeros(2, *candidates.shape)
@@ -86,6 +90,9 @@ def _averaged(fits: list[Fit], posterior: RatePosterior, doubt: torch.Tensor) ->
         agreement[rows] = (belief * is_given).sum(dim=0)
         best = wrong.masked_fill_(is_given, -1).argmax(0, keepdim=True)
         rival[rows], support[rows] = candidates.gather(0, best)[0], belief.gather(0, best)[0]
+        share_of_wrong[rows] = wrong.gather(0, best)[0] / wrong.clamp(min=0).sum(dim=0).clamp(
+            min=1e-30
+        )
     # A fit that favours separation is too sure near boundaries, so the evidence has half the say.
     raw = (evidence.support * (evidence.candidates == rival[:, None])).sum(dim=1)
     rates = torch.stack([each.rates for each in fits])
@@ -94,5 +101,9 @@ def _averaged(fits: list[Fit], posterior: RatePosterior, doubt: torch.Tensor) ->
     # People err where the features do, so their labels are overruled only as far as the features
     # are right overall.
     human = sum(float(part.sum()) for each, part, _ in used if each.process.kind is Kind.HUMAN)
-    support = (support + raw) / 2 * torch.maximum(support, agreement).mean() ** human
+    reliability = torch.maximum(support, agreement).mean() ** human
+    # Where errors go from one class to one other, the wrong label itself names the true class.
+    support = (
+        torch.where(score * share_of_wrong > CERTAIN, score, (support + raw) / 2) * reliability
+    )
     return LabelPosterior(score.clamp_(0, 1), rival, support, agreement, posterior)

@@ -10,16 +10,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from noisyfilter.data import ArraySamples
-from noisyfilter.data.probabilities import read_pred_probs
+from noisyfilter.data import ArraySamples, Samples
+from noisyfilter.data.arrays import frame_samples
+from noisyfilter.data.columns import is_frame
+from noisyfilter.data.probabilities import read_pred_probs, regrouped
 from noisyfilter.data.targets import Classes
 from noisyfilter.decide.acting import ACTIONS, act
 from noisyfilter.decide.judging import Judgement, judge
+from noisyfilter.decide.leaks import find_leaks
+from noisyfilter.decide.meanings import settled
 from noisyfilter.decide.safeguards import MIN_SAMPLES
 from noisyfilter.embed import Embedder, Embedding, Pass, choose_embedder
 from noisyfilter.embed.direct import Probabilities
 from noisyfilter.methods import Method, NoiseModel, choose_method
 from noisyfilter.results.findings import Findings
+from noisyfilter.results.placing import place
 from noisyfilter.results.previews import SamplePreviews
 from noisyfilter.results.result import Result
 from noisyfilter.results.review import Review, overruled
@@ -89,6 +94,9 @@ def detect(
     labels: Any,
     *,
     pred_probs: Any = None,
+    ids: Any = None,
+    split: Any = None,
+    show: Any = None,
     embed: Any = "auto",
     method: str | Method = "auto",
     action: str = "auto",
@@ -97,14 +105,19 @@ def detect(
     search: str = "auto",
     device: str | torch.device | None = None,
 ) -> Result:
-    """Find the wrong labels in an array.
+    """Find the wrong labels in data that is in memory.
 
     Args:
         x: An array, tensor, data frame or SciPy sparse matrix with one row or image a sample.
             It may be None if ``pred_probs`` is given.
         labels: One class a sample, or one-hot rows. None, NaN and -100 mean unlabeled.
+            If ``x`` is a data frame, this may name its column, and so may ``ids`` and ``split``.
         pred_probs: Class probabilities from a model that did not train on that sample, such as
             cross-validation gives, with columns in sorted class order. They are further evidence.
+        ids: A stable key for each sample, by which verdicts find it. By default a file's path, a
+            data frame's own index, or else the row.
+        split: The split of each sample, such as ``"train"`` and ``"test"``, to find leaks.
+        show: What the page shows in place of ``x``: texts, images, image paths or a data frame.
         embed: ``"auto"``, an embedder such as :class:`PCA`, a function from a batch to
             features, or None to use ``x`` as it is.
         method: ``"auto"``, ``"krng"``, ``"srng"``, ``"dbscan"``, or a method object.
@@ -119,21 +132,40 @@ def detect(
     pipeline = Pipeline.of(embed, method, action, seed)
     if x is None and pred_probs is None:
         raise TypeError("detect needs x, pred_probs or both; got None for each.")
-    if pred_probs is not None:
-        if not isinstance(pipeline.method, NoiseModel):
-            raise ValueError(f"Only the default method takes pred_probs, got method={method!r}.")
-        pred_probs = read_pred_probs(pred_probs, Classes.read(labels))
-    if x is None:
-        x, pipeline = pred_probs, replace(pipeline, embedder=Probabilities())
-    samples = ArraySamples(x, labels)
+    if pred_probs is not None and not isinstance(pipeline.method, NoiseModel):
+        raise ValueError(f"Only the default method takes pred_probs, got method={method!r}.")
     verdicts = Review() if review is None else Review.load(review)
+    if is_frame(x):
+        samples: Samples = frame_samples(x, labels, ids=ids, split=split, show=show)
+    elif x is None:
+        pipeline = replace(pipeline, embedder=Probabilities())
+        columns = read_pred_probs(pred_probs, Classes.read(labels))[0]
+        samples = ArraySamples(columns, labels, ids=ids, split=split, show=show)
+    else:
+        samples = ArraySamples(x, labels, ids=ids, split=split, show=show)
+    if pred_probs is not None:
+        pred_probs, classes = read_pred_probs(pred_probs, samples.labels())
+        samples = samples.relabelled(classes)
     device = default_device(x) if device is None else torch.device(device)
-    rows, autocast = np.arange(len(samples)), autocast_dtype(device)
-    job = Pass(samples, rows, device, seed, search, autocast=autocast, pred_probs=pred_probs)
-    verdicts.resolve(samples.labels(), rows)  # A wrong file should fail before the long work.
-    with isolated(seed, device):
+    job = Pass(samples, np.arange(len(samples)), device, seed, search, pred_probs=pred_probs)
+    result = audit(pipeline, job, verdicts)
+    announce(result._findings, perf_counter() - started, result.notes)
+    return result
+
+
+def audit(pipeline: Pipeline, job: Pass, review: Review) -> Result:
+    """One pass over all the rows of some data, outside any training."""
+    samples = job.samples
+    job = replace(job, autocast=autocast_dtype(job.device))
+    place(review, samples.labels(), samples.keys)  # A wrong file should fail before the long work.
+    with isolated(job.seed, job.device):
         embedding = pipeline.embed(job)
-        judgement = judge(job, embedding, pipeline.method, verdicts)
-        findings = pipeline.decide(job, embedding, judgement, verdicts)
-    announce(findings, perf_counter() - started, findings.notes)
+        labels, notes = settled(samples.labels(), embedding)
+        if job.pred_probs is not None:
+            job = replace(job, pred_probs=regrouped(job.pred_probs, samples.labels(), labels))
+        job = replace(job, samples=samples.relabelled(labels))
+        judgement = judge(job, embedding, pipeline.method, review)
+        findings = pipeline.decide(job, embedding, judgement, review)
+        splits = find_leaks(job, embedding)
+    findings = replace(findings, splits=splits, notes=[*notes, *findings.notes])
     return Result(findings, SamplePreviews(samples))

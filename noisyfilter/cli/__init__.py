@@ -2,55 +2,38 @@
 
 import argparse
 import sys
-import warnings
-import zipfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
-from torch.utils.data import DataLoader
 
-from noisyfilter.data.folder import ClassFolders
-from noisyfilter.embed import CAE, PCA, Pretrained
-from noisyfilter.methods import DBSCAN, NAMED, NoiseModel
-from noisyfilter.pipeline import detect
-from noisyfilter.results.result import Result
-from noisyfilter.results.review import Review
-from noisyfilter.training.dataset import FilteredDataset
-from noisyfilter.training.noise_filter import NoiseFilter
-
-EMBEDDERS = {"auto": "auto", "pca": PCA(), "cae": CAE(), "none": None}
-OUTPUTS = PAGE, TABLE, SAVED = "report.html", "labels.csv", "result.npz"
+from noisyfilter.cli.apply import apply
+from noisyfilter.cli.scan import EMBEDDERS, scan
+from noisyfilter.methods import NAMED
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "noisyfilter:")  # The summary repeats them.
-            result = _scan(options)
-        result.to_html(options.out / PAGE)
-        result.to_csv(options.out / TABLE)
-        result.save(options.out / SAVED)
+        options.run(options)
     except (ValueError, TypeError, OSError, ImportError, RuntimeError) as error:
         print(f"noisyfilter: error: {error}", file=sys.stderr)
         return 1
-    print(result)
-    print(f"Wrote {', '.join(OUTPUTS)} to {options.out}")
     return 0
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("noisyfilter", description="Find mislabeled samples.")
-    scan = parser.add_subparsers(required=True, dest="command").add_parser(
-        "scan", help="check a dataset, and write a report page and a CSV file"
-    )
-    add = scan.add_argument
-    add("path", type=Path, help="a folder of class folders, or an .npz file of x and y")
+    commands = parser.add_subparsers(required=True, dest="command")
+
+    command = commands.add_parser("scan", help="check a dataset, and write a report page")
+    command.set_defaults(run=scan)
+    add = command.add_argument
+    add("path", type=Path, help="a table, a folder of class folders, or an .npz file of x and y")
     add("--out", type=Path, required=True, metavar="DIR", help="where to write the results")
+    _add_reading_options(command)
+    add("--split", metavar="COLUMN", help="the column that names each row's split")
+    add("--ignore", metavar="COLUMN", action="append", help="a column not to judge by; repeatable")
     add(
         "--embed",
         default="auto",
@@ -61,9 +44,29 @@ def _parser() -> argparse.ArgumentParser:
     add("--method", default="auto", choices=list(NAMED), help="(default: auto)")
     add("--noise-rate", type=float, metavar="SHARE", help="the share of wrong labels, if known")
     add("--device", type=_device, help="such as cpu or cuda:1 (default: CUDA where there is one)")
-    add("--review", type=Path, metavar="FILE", help="verdicts downloaded from an earlier report")
     add("--seed", type=int, default=0)
+
+    command = commands.add_parser("apply", help="write a corrected copy of a table or a folder")
+    command.set_defaults(run=apply, split=None, ignore=None)
+    add = command.add_argument
+    add("path", type=Path, help="a table, or a folder of class folders")
+    add("--out", type=Path, required=True, metavar="DEST", help="the copy, which must not exist")
+    _add_reading_options(command)
+    add("--sure", type=Path, metavar="RESULT", help="add the sure relabels in a scan's result.npz")
     return parser
+
+
+def _add_reading_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--review", type=Path, metavar="FILE", help="verdicts downloaded from a report")
+    add("--label", metavar="COLUMN", help="a table's column of labels")
+    add("--id", metavar="COLUMN", help="a table's column that identifies each row")
+    add("--encoding", help="of a text file, such as cp932 (default: Unicode or Windows-1252)")
+    add(
+        "--top-level",
+        choices=["classes", "splits"],
+        help="what a folder's own folders are (default: splits if they are named like splits)",
+    )
 
 
 def _device(name: str) -> torch.device:
@@ -71,54 +74,3 @@ def _device(name: str) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
         raise argparse.ArgumentTypeError(f"cannot use {name!r}: {error}") from None
-
-
-def _embedder(name: str, size: int | None) -> Any:
-    if name in EMBEDDERS:
-        return EMBEDDERS[name]
-    if "/" in name or Path(name).is_dir():
-        return Pretrained(name, size)
-    raise ValueError(
-        f"--embed must be one of {', '.join(EMBEDDERS)}, a folder, or a hub name such as "
-        f"facebook/dinov2-small; got {name!r}."
-    )
-
-
-def _scan(options: argparse.Namespace) -> Result:
-    path, out = options.path.resolve(), options.out.resolve()
-    if not path.exists():
-        raise ValueError(f"{options.path} does not exist.")
-    if out.is_relative_to(path) or path in (out / name for name in OUTPUTS):
-        raise ValueError(f"--out {options.out} would write into the input. Choose another folder.")
-    if options.review:
-        Review.load(options.review)
-    settings = {name: getattr(options, name) for name in ("method", "device", "review", "seed")}
-    settings["embed"] = _embedder(options.embed, options.size)
-    if options.noise_rate is not None:
-        method = NAMED[options.method]
-        if not isinstance(method, NoiseModel | DBSCAN):
-            raise ValueError(f"--method {options.method} takes no --noise-rate.")
-        settings["method"] = replace(method, noise_rate=options.noise_rate)
-    out.mkdir(parents=True, exist_ok=True)
-    return _scan_folder(path, settings) if path.is_dir() else detect(*_arrays(path), **settings)
-
-
-def _scan_folder(root: Path, settings: dict[str, Any]) -> Result:
-    images = ClassFolders(root)
-    for path, reason in images.unreadable.items():
-        print(f"Skipped {path!r}: {reason}", file=sys.stderr)
-    if not len(images):
-        raise ValueError(f"{root} has no readable image in a class folder, like cat/1.jpg.")
-    workers = min(torch.get_num_threads() // 4, 8)  # On few cores, the maths needs them all.
-    cleaner = NoiseFilter(DataLoader(FilteredDataset(images), 64, num_workers=workers), **settings)
-    cleaner.step(0)
-    return cleaner.result
-
-
-def _arrays(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    if not zipfile.is_zipfile(path):
-        raise ValueError(f"{path} is neither a folder nor a whole .npz file.")
-    with np.load(path, allow_pickle=False) as arrays:
-        if not {"x", "y"} <= set(arrays):
-            raise ValueError(f"{path} must hold arrays named x and y, but has {list(arrays)}.")
-        return arrays["x"], arrays["y"]

@@ -1,45 +1,69 @@
 """Samples that are in memory: an array, a tensor, a data frame, a sparse matrix or a list."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
 import torch
 
-from noisyfilter.data.frames import encode_frame, telltale_columns
+from noisyfilter.data.columns import find_column, is_frame, without_column
+from noisyfilter.data.frames import encode_frame
+from noisyfilter.data.keys import Keys, as_texts, read_ids
+from noisyfilter.data.originals import Originals
 from noisyfilter.data.samples import NonFiniteError, Prepare, Samples
 from noisyfilter.data.targets.classes import Classes, check_are_classes
+from noisyfilter.data.telltales import label_columns
 from noisyfilter.data.tensors import MAX_IMAGE_VALUES, as_tensor
 from noisyfilter.runtime.checks import MAX_SAMPLES, check_count
 from noisyfilter.runtime.devices import CPU_TILE_BYTES
 
 
 class ArraySamples(Samples):
-    def __init__(self, x: Any, labels: Any) -> None:
-        self._frame = x if hasattr(x, "columns") and hasattr(x, "iloc") else None
-        self._x = _as_rows(x) if self._frame is None else x
-        check_count("The number of samples", len(self), 0, MAX_SAMPLES)
+    """``x`` may be the ``Originals`` of a frame, whose columns are then read only once."""
+
+    _labels: Classes
+
+    def __init__(
+        self, x: Any, labels: Any, *, ids: Any = None, split: Any = None, show: Any = None
+    ) -> None:
+        table = Originals(x) if is_frame(x) else x if isinstance(x, Originals) else None
+        self._x = _as_rows(x) if table is None else table.frame
+        size = len(self)
+        check_count("The number of samples", size, 0, MAX_SAMPLES)
         self._labels = Classes.read(labels)
-        if len(self._labels) != len(self):
+        if len(self._labels) != size:
             raise ValueError(
-                f"x and labels must have one entry a sample, got {len(self)} rows in x and "
+                f"x and labels must have one entry a sample, got {size} rows in x and "
                 f"{len(self._labels)} labels."
             )
         check_are_classes(self._labels)
-        if self._frame is not None:
-            left_out = telltale_columns(x, self._labels.codes)
-            self._x = encode_frame(x, left_out)
-            if names := ", ".join(repr(x.columns[place]) for place in left_out):
-                self.notes = [f"Left out the columns that hold ids or the labels: {names}."]
+        self.ids = None if ids is None else read_ids(ids, size)
+        self.splits = None if split is None else as_texts(split, size, "split")
+        self._table, self.originals = table, table if show is None else Originals(show)
+        if self.originals is not None and len(self.originals) != size:
+            raise ValueError(
+                f"show must have one entry for each of {size} samples, got {len(self.originals)}."
+            )
+        self._blanked: list[int] = []
         self._row_size = 1 << 14
-        if not isinstance(self._x, list):
-            self._row_size = int(np.prod(self._x.shape[1:]))
-            if self._row_size == 0:
-                raise ValueError(f"x has no columns: its shape is {tuple(self._x.shape)}.")
+        if table is not None:
+            self._x, self.notes = encode_frame(table.features, self._labels.codes)
+        if isinstance(self._x, list):
+            if self.originals is None and size and isinstance(self._x[0], str):
+                self.originals = Originals(self._x, may_be_files=False)
+            return
+        self._row_size = int(np.prod(self._x.shape[1:]))
+        if self._row_size == 0:
+            raise ValueError(f"x has no columns: its shape is {tuple(self._x.shape)}.")
+        if table is None:
             self._check_finite()
         if scipy.sparse.issparse(self._x):
             self._row_size = min(self._row_size, MAX_IMAGE_VALUES)
+        elif table is None and self._x.ndim == 2:
+            self._blank_label_columns()
 
     def __len__(self) -> int:
         return len(self._x) if isinstance(self._x, list) else int(self._x.shape[0])
@@ -48,8 +72,6 @@ class ArraySamples(Samples):
         return self._labels
 
     def inputs(self, rows: np.ndarray) -> Sequence[Any]:
-        if self._frame is not None:
-            return self._frame.iloc[rows].to_dict("records")
         return self.examples(rows)
 
     def examples(self, rows: np.ndarray) -> Sequence[Any]:
@@ -63,9 +85,17 @@ class ArraySamples(Samples):
         return super().read(rows, prepare)
 
     def names(self, rows: np.ndarray) -> list[str] | None:
-        if self._frame is None or self._frame.index.tolist() == list(range(len(self))):
-            return None
-        return [str(name) for name in self._frame.index[rows]]
+        sources = (source for source in (self._table, self.originals) if source is not None)
+        names = next(filter(None, (source.names() for source in sources)), None)
+        return names and [names[row] for row in rows]
+
+    @cached_property
+    def keys(self) -> Keys:
+        keys = super().keys
+        if keys.names is not None or self._table in (None, self.originals):
+            return keys
+        own = cast(Originals, self._table).keys()  # Its index counts, whatever is shown.
+        return replace(keys, kind=own.kind, names=own.names)
 
     def chunk_size(self, prepare: Prepare | None) -> int:
         if prepare is None:
@@ -84,7 +114,20 @@ class ArraySamples(Samples):
 
     def _take(self, rows: np.ndarray) -> Any:
         # Always a copy, so that nothing downstream can write to the user's data.
-        return [self._x[row] for row in rows] if isinstance(self._x, list) else self._x[rows]
+        if isinstance(self._x, list):
+            return [self._x[row] for row in rows]
+        taken = self._x[rows]
+        if self._blanked:
+            taken[:, self._blanked] = 0
+        return taken
+
+    def _blank_label_columns(self) -> None:
+        """Zeros keep the width that the user's own embedder expects."""
+        found = label_columns(self._x, self._labels.codes)
+        if 0 < len(found) < self._x.shape[1]:
+            self._blanked = found
+            listed = ", ".join(map(str, found[:10]))
+            self.notes = [f"Left out the columns that hold the labels: {listed}."]
 
     def _check_finite(self) -> None:
         x = self._x
@@ -99,6 +142,22 @@ class ArraySamples(Samples):
             broken = np.flatnonzero((~finite(x).reshape(len(x), -1).all(1)).tolist())
         if len(broken):
             raise NonFiniteError("The inputs (x)", broken)
+
+
+def frame_samples(
+    frame: Any, labels: Any, *, ids: Any = None, split: Any = None, show: Any = None
+) -> ArraySamples:
+    """``labels``, ``ids`` and ``split`` may each be the name of a column."""
+    if isinstance(labels, str | int):
+        place = find_column(list(frame.columns), labels, "labels")
+        frame, labels = without_column(frame, place), frame.iloc[:, place]
+    given, ignored = {"ids": ids, "split": split}, []
+    for argument, name in given.items():
+        if isinstance(name, str | int):
+            place = find_column(list(frame.columns), name, argument)
+            given[argument] = frame.iloc[:, place]
+            ignored.append(frame.columns[place])
+    return ArraySamples(Originals(frame, ignored=ignored), labels, show=show, **given)
 
 
 def _as_rows(x: Any) -> Any:

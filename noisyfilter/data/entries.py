@@ -18,15 +18,19 @@ def is_pil(value: Any) -> bool:
     return hasattr(value, "getbands")
 
 
+def is_prose(texts: Sequence[str]) -> bool:
+    words = sum(len(_WORD.findall(re.sub(r"[!-/:-@]", "", text))) for text in texts)
+    return words >= MIN_PROSE_WORDS * len(texts)
+
+
 def prose_keys(inputs: Sequence[Any]) -> tuple[str, ...]:
     """The entries that hold free text, as opposed to an id, a file name or the label's name."""
 
-    def is_prose(key: str) -> bool:
+    def holds_prose(key: str) -> bool:
         texts = [value[key] for value in inputs if isinstance(value.get(key), str)]
-        words = sum(len(_WORD.findall(re.sub(r"[!-/:-@]", "", text))) for text in texts)
-        return words >= MIN_PROSE_WORDS * len(texts) and 2 * len(set(texts)) > len(inputs)
+        return is_prose(texts) and 2 * len(set(texts)) > len(inputs)
 
-    return tuple(filter(is_prose, inputs[0])) if isinstance(inputs[0], Mapping) else ()
+    return tuple(filter(holds_prose, inputs[0])) if isinstance(inputs[0], Mapping) else ()
 
 
 def main_entry(value: Any, prose: tuple[str, ...] = ()) -> Any:
@@ -50,11 +54,15 @@ def main_entry(value: Any, prose: tuple[str, ...] = ()) -> Any:
 
 
 def word_counts(texts: list[str]) -> np.ndarray:
+    return sparse_word_counts(texts).toarray()
+
+
+def sparse_word_counts(texts: list[str]) -> Any:
     from sklearn.feature_extraction.text import HashingVectorizer  # Only text pays for the import.
 
     options = {"token_pattern": _WORD.pattern, "alternate_sign": False, "norm": None}
     hashing = HashingVectorizer(n_features=TOKEN_BUCKETS, dtype=np.float32, **options)
-    return hashing.transform(texts).toarray()
+    return hashing.transform(texts)
 
 
 def _size(entry: Any) -> int:

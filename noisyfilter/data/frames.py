@@ -1,61 +1,142 @@
-"""A data frame as a matrix of numbers."""
+"""A data frame's columns as inputs: a matrix of numbers, or texts if there is nothing else."""
 
+import warnings
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from noisyfilter.data.targets import UNLABELED
-from noisyfilter.runtime.extras import require
+from noisyfilter.data.columns import Column
+from noisyfilter.data.entries import sparse_word_counts
+from noisyfilter.data.telltales import is_telltale
 
-MAX_CATEGORIES = 1000
-# Whole numbers are ids if none repeats, where chance would have made this many repeat.
-EXPECTED_REPEATS = 10
+# Up to this many columns, the default method also grows trees on them.
+WIDTH = 128
+MIN_COMPONENTS = 32
+FIT_ROWS, CHUNK_ROWS = 16_384, 65_536
+MAX_CATEGORIES = 10_000
+# An empty cell is predicted from this many other columns.
+PREDICTORS = 32
 
 
-def telltale_columns(frame: Any, codes: np.ndarray) -> list[int]:
-    """The positions of columns that would vouch for wrong labels, unless there are no others.
+def encode_frame(columns: list[Column], codes: np.ndarray) -> tuple[Any, list[str]]:
+    """The inputs, and what the user should know about them."""
+    telltale = [is_telltale(column, codes) for column in columns]
+    if all(telltale):
+        telltale = [False] * len(columns)
+    used = [column for column, out in zip(columns, telltale, strict=True) if not out]
+    notes = [column.note for column in used if column.note]
+    if names := [repr(column.name) for column, out in zip(columns, telltale, strict=True) if out]:
+        notes.append(f"Left out the columns that hold ids or the labels: {', '.join(names)}.")
+    if not used:
+        raise ValueError("The table has no columns with values in them, apart from the labels.")
+    if all(column.kind in ("text", "names") for column in used):
+        return _joined(used), notes
+    return EncodedFrame(used, len(codes)), notes
 
-    They are the labels themselves under any name, and ids, since files are often sorted by label.
+
+class EncodedFrame:
+    """Indexed by rows like a matrix, and built only for those.
+
+    Numbers stay as they are, and categories become indicator columns. Words, and the categories
+    that ``WIDTH`` has no room for, are reduced to their leading components.
     """
-    found = [
-        place
-        for place, (_, column) in enumerate(frame.items())
-        if _is_id(column) or _repeats_labels(column, codes)
-    ]
-    return found if len(found) < frame.shape[1] else []
+
+    def __init__(self, columns: list[Column], size: int) -> None:
+        fitted = np.sort(np.random.default_rng(0).permutation(size)[:FIT_ROWS])
+        numbers = [column.values for column in columns if column.kind == "numbers"]
+        self._numbers = _filled(np.stack(numbers, 1), fitted) if numbers else np.empty((size, 0))
+        texts = [column for column in columns if column.kind in ("text", "names")]
+        self._texts = _joined(texts) if texts else None
+        self._narrow = [column for column in columns if column.kind == "categories"]
+        self._wide: list[Column] = []
+        room = WIDTH if not texts and self._narrow_width <= WIDTH else WIDTH - MIN_COMPONENTS
+        while self._narrow and self._narrow_width > room:
+            widest = int(np.argmax([len(column.levels) for column in self._narrow]))
+            self._wide.append(self._narrow.pop(widest))
+        self._axes = np.empty((0, 0))
+        if texts or self._wide:
+            self._fit_components(fitted)
+        self.shape = (size, self._narrow_width + self._axes.shape[1])
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        parts = [self._numbers[rows]]
+        parts += [c.values[rows, None] == np.arange(len(c.levels)) for c in self._narrow]
+        if self._axes.size:
+            parts.append(self._sparse(rows) @ self._axes)
+        return np.hstack(parts)
+
+    @property
+    def _narrow_width(self) -> int:
+        return int(self._numbers.shape[1]) + sum(len(column.levels) for column in self._narrow)
+
+    def _fit_components(self, fitted: np.ndarray) -> None:
+        from sklearn.feature_extraction.text import TfidfTransformer
+        from sklearn.preprocessing import OneHotEncoder
+        from sklearn.utils.extmath import randomized_svd
+
+        if self._wide:
+            self._indicators = OneHotEncoder(handle_unknown="ignore", max_categories=MAX_CATEGORIES)
+            self._indicators.fit(self._wide_codes(fitted))
+        if self._texts:
+            self._weighting = TfidfTransformer(sublinear_tf=True).fit(self._word_counts(fitted))
+        matrix = self._sparse(fitted)
+        components = min(max(WIDTH - self._narrow_width, MIN_COMPONENTS), *matrix.shape)
+        axes = randomized_svd(matrix, components, n_iter=4, random_state=0)[2].T
+        # So that neither drowns the other, the components vary as much as all the rest together.
+        self._numbers /= np.where((spread := self._numbers[fitted].std(axis=0)) > 0, spread, 1)
+        others = max(self._numbers.shape[1] + len(self._narrow), 1)
+        variance = (matrix @ axes).var(axis=0).sum() or 1
+        self._axes = np.ascontiguousarray(axes * np.sqrt(others / variance))
+
+    def _sparse(self, rows: np.ndarray) -> Any:
+        parts = []
+        if self._wide:
+            indicators = self._indicators.transform(self._wide_codes(rows))
+            parts.append(indicators / np.sqrt(len(self._wide)))
+        if self._texts:
+            parts.append(self._weighting.transform(self._word_counts(rows)))
+        return scipy.sparse.hstack(parts, "csr")
+
+    def _wide_codes(self, rows: np.ndarray) -> np.ndarray:
+        return np.stack([column.values[rows] for column in self._wide], axis=1)
+
+    def _word_counts(self, rows: np.ndarray) -> Any:
+        assert self._texts is not None
+        return sparse_word_counts([self._texts[row] for row in rows])
 
 
-def encode_frame(frame: Any, left_out: list[int]) -> np.ndarray:
-    """Numbers as they are, dates as seconds, and one indicator column a category."""
-    columns = [np.empty((len(frame), 0))]
-    for place, (name, column) in enumerate(frame.infer_objects().items()):
-        if place in left_out:
-            continue
-        if column.dtype.kind in "mM":
-            column = (column - column.min()).dt.total_seconds()
-        if column.dtype.kind in "biuf":
-            columns.append(column.to_numpy(np.float64, na_value=np.nan)[:, None])
-            continue
-        if (count := column.nunique()) > min(MAX_CATEGORIES, max(len(frame) // 2, 10)):
-            raise ValueError(
-                f"Column {name!r} holds {count} different texts, too many for categories. Drop it "
-                "if it is an id, or pass it alone as x if it is free text."
-            )
-        columns.append(require("pandas", "report").get_dummies(column.astype(object)).to_numpy())
-    return np.hstack(columns)
+def _joined(columns: list[Column]) -> list[str]:
+    return [" ".join(parts) for parts in zip(*(column.texts() for column in columns), strict=True)]
 
 
-def _is_id(column: Any) -> bool:
-    if column.dtype.kind not in "iu" or column.count() < 2:
-        return False
-    span = int(column.max()) - int(column.min()) + 1
-    return bool(len(column) ** 2 > 2 * EXPECTED_REPEATS * span and column.is_unique)
+def _filled(numbers: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """In place, with each empty cell predicted from the rest of its row."""
+    incomplete = np.flatnonzero(np.isnan(numbers).any(axis=1))
+    if not len(incomplete):
+        return numbers
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+    from sklearn.linear_model import Ridge
+    from sklearn.preprocessing import StandardScaler
 
-
-def _repeats_labels(column: Any, codes: np.ndarray) -> bool:
-    labeled, pandas = np.flatnonzero(codes != UNLABELED), require("pandas", "report")
-    # Both are numbered by first appearance. A few rows settle it for nearly every column.
-    return all(
-        np.array_equal(column.iloc[rows].factorize()[0], pandas.factorize(codes[rows])[0])
-        for rows in (labeled[:256], labeled)
-    )
+    with warnings.catch_warnings():
+        # A few rounds are enough, and a column may be empty in all the fitted rows.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", RuntimeWarning)
+        scaler = StandardScaler().fit(numbers[fitted])
+        sample = scaler.transform(numbers[fitted])
+        imputer = IterativeImputer(
+            Ridge(),
+            max_iter=3,
+            n_nearest_features=PREDICTORS,
+            skip_complete=True,
+            keep_empty_features=True,
+            random_state=0,
+        ).fit(sample)
+        for rows in np.array_split(incomplete, -(-len(incomplete) // CHUNK_ROWS)):
+            part = numbers[rows]
+            guesses = scaler.inverse_transform(imputer.transform(scaler.transform(part)))
+            numbers[rows] = np.where(np.isnan(part), np.nan_to_num(guesses), part)
+    return numbers

@@ -4,16 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from noisyfilter.data.targets import Classes
+from noisyfilter.data.targets import UNLABELED, Classes
 from noisyfilter.data.tensors import as_tensor
 
 # Wide enough for probabilities that were rounded, or computed in half precision.
 SUM_TOLERANCE = 0.05
 
 
-def read_pred_probs(pred_probs: Any, labels: Classes) -> np.ndarray:
-    """(samples, classes) in float32, with a column for each of ``labels.classes``."""
-    matrix, classes = as_tensor(pred_probs).float().cpu().numpy(), labels.classes
+def read_pred_probs(pred_probs: Any, labels: Classes) -> tuple[np.ndarray, Classes]:
+    """(samples, classes) in float32, and the labels whose classes its columns are."""
+    matrix = as_tensor(pred_probs).float().cpu().numpy()
+    if labels.is_minus_one_unclear and matrix.shape[1:] == (2,):
+        labels = labels.renumbered(np.array([UNLABELED, 0, 1]))
+    classes = labels.classes
     columns = np.arange(len(classes))
     # Class ids name their own columns, even if some class has no sample.
     if matrix.ndim == 2 and classes.dtype.kind in "iu" and matrix.shape[1] > len(classes):
@@ -32,4 +35,12 @@ def read_pred_probs(pred_probs: Any, labels: Classes) -> np.ndarray:
             "pred_probs must hold probabilities that sum to 1 in each row (apply a softmax to "
             f"logits); row {row} is {matrix[row]}."
         )
-    return matrix[:, columns]
+    return matrix[:, columns], labels
+
+
+def regrouped(pred_probs: np.ndarray, before: Classes, after: Classes) -> np.ndarray:
+    """With the columns of merged classes added up, and those of unlabeled ones left out."""
+    if len(before.classes) == len(after.classes):
+        return pred_probs
+    merged = pred_probs @ (after.codes[before.exemplars, None] == np.arange(len(after.classes)))
+    return merged / merged.sum(axis=1, keepdims=True).clip(min=1e-12)

@@ -1,17 +1,24 @@
 """The contract between the data and the embedders."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
+from noisyfilter.data.keys import ID, Keys
 from noisyfilter.data.targets import Classes
 from noisyfilter.runtime.console import progress
 from noisyfilter.runtime.devices import with_room
 from noisyfilter.runtime.distributed import Team
+
+if TYPE_CHECKING:
+    from noisyfilter.data.originals import Originals
 
 # From a sequence of inputs to one batch. It runs in the loader's workers, so it must pickle.
 Prepare = Callable[[Any], Any]
@@ -36,8 +43,14 @@ class Samples(ABC):
 
     team = Team()
     batch_size = 256
+    _labels: Classes | None
     # What the user should know about how the data was read.
     notes: Sequence[str] = ()
+    # One text a sample, where the user gave them.
+    ids: Sequence[str] | None = None
+    splits: Sequence[str] | None = None
+    # What to show in place of the inputs.
+    originals: "Originals | None" = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -82,6 +95,23 @@ class Samples(ABC):
     def class_names(self) -> Sequence[str] | None:
         """The names of class ids 0, 1, ..., where the data has them."""
         return None
+
+    @cached_property
+    def keys(self) -> Keys:
+        """The user's ids; or else file paths or a frame's index; or else the rows."""
+        if self.originals is not None:
+            keys = self.originals.keys()
+        else:
+            paths = self.names(np.arange(len(self)))
+            keys = Keys.of_files(paths) if paths else Keys(len(self))
+        keys = keys if self.ids is None else replace(keys, kind=ID, names=self.ids)
+        return replace(keys, class_names=self.class_names())
+
+    def relabelled(self, labels: Classes) -> "Samples":
+        """The same samples, with their labels read as other classes."""
+        other = copy.copy(self)
+        other._labels = labels
+        return other
 
     def map(
         self,

@@ -9,6 +9,7 @@ import torch
 
 from noisyfilter.data.targets import UNLABELED
 from noisyfilter.decide.copies import arrange
+from noisyfilter.decide.meanings import minus_one
 from noisyfilter.decide.safeguards import conflicts, judgeable
 from noisyfilter.decide.survey import survey
 from noisyfilter.embed import Embedding, Pass
@@ -16,6 +17,7 @@ from noisyfilter.methods import Method, NoiseModel, Verdict
 from noisyfilter.methods.noise_model.knowledge import DROPPED, UNREVIEWED, Knowledge
 from noisyfilter.methods.signal import NO_SIGNAL, UNCERTAIN
 from noisyfilter.results.findings import Findings
+from noisyfilter.results.placing import place
 from noisyfilter.results.review import Review
 from noisyfilter.runtime.devices import with_room
 from noisyfilter.search import Space, choose_backend
@@ -51,13 +53,18 @@ def judge(job: Pass, embedding: Embedding | None, method: Method, review: Review
     labels = job.samples.labels()
     findings, sure = Findings.untouched(labels), np.zeros(len(labels), bool)
     agreement = np.ones(len(labels), np.float32)
-    reviewed, rulings = review.resolve(labels, job.rows)
+    findings.given_keys = job.samples.keys
+    placed = place(review, labels, findings.keys).among(job.rows)
+    reviewed, rulings = placed.rows[~placed.unwanted], placed.classes[~placed.unwanted]
     codes, verified = labels.codes.copy(), np.full(len(labels), UNREVIEWED)
     if isinstance(method, NoiseModel):  # It learns the noise from verdicts beside given labels.
         verified[reviewed] = np.where(rulings == UNLABELED, DROPPED, rulings)
     else:
         codes[reviewed] = rulings
+    meaning, notes = minus_one(labels, job.rows, embedding, job.samples.team)
+    codes = np.where(np.append(meaning, UNLABELED)[codes] == UNLABELED, UNLABELED, codes)
     places, findings.notes = judgeable(codes[job.rows], labels)
+    findings.notes += notes
     if embedding is None or not len(places):
         return Judgement(findings, sure, agreement)
 

@@ -16,6 +16,14 @@ DUPLICATE_DISTANCE = 0.1
 MAP_WIDTH = 256
 
 
+def are_duplicates(space: Space, distances: np.ndarray) -> np.ndarray:
+    """For each of the ``distances`` from every row to its nearest neighbours."""
+    # In a few dimensions, unrelated samples fall close together by chance, so the bar is higher.
+    share = min(DUPLICATE_DISTANCE, (0.1 / len(space)) ** (1 / space.features.shape[1]))
+    usual = np.median(distances[:, :SHOWN_NEIGHBOURS][:, -1])
+    return (distances <= share * usual) & space.shows_copies
+
+
 def survey(
     space: Space, labels: torch.Tensor, rows: np.ndarray, arrangement: Arrangement, size: int
 ) -> Surroundings:
@@ -28,10 +36,7 @@ def survey(
     found.neighbours[rows, : ids.shape[1]] = chosen[ids][stand_in]
     found.outlier[rows] = remoteness(space, labels)[1].cpu().numpy()[stand_in]
 
-    # In a few dimensions, unrelated samples fall close together by chance, so the bar is higher.
-    width = space.features.shape[1]
-    share = min(DUPLICATE_DISTANCE, (0.1 / len(space)) ** (1 / width))
-    close = (distances <= share * np.median(distances[:, -1])) & space.shows_copies
+    close, width = are_duplicates(space, distances), space.features.shape[1]
     codes = labels.cpu().numpy()
     # A twin with another label matters more than a nearer one with the same.
     twin = (close * (1 + (codes[ids] != codes[:, None]))).argmax(axis=1)

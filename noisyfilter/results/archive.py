@@ -1,22 +1,25 @@
 """The stored form of findings: NumPy arrays and a JSON header in a zip file, without pickle."""
 
 import json
-import zipfile
-import zlib
 from typing import IO, Any
 
 import numpy as np
 
+from noisyfilter.data.keys import Keys
 from noisyfilter.data.targets import Classes
-from noisyfilter.results.findings import COLUMNS, Findings, Surroundings
-from noisyfilter.runtime.storage import check_format
+from noisyfilter.results.findings import COLUMNS, Findings, Splits, Surroundings
+from noisyfilter.results.review_format import Ruling
+from noisyfilter.runtime.storage import check_format, read_arrays
 
-FORMAT, VERSION = "noisyfilter-result", 1
+FORMAT, VERSION = "noisyfilter-result", 2
 
 
 def write_findings(file: IO[bytes], findings: Findings, extras: dict[str, Any]) -> None:
-    """``extras`` are plain values to keep beside the findings."""
-    labels = findings.labels
+    """``extras`` are plain values to keep beside the findings.
+
+    Without them it is a checkpoint, which is not worth reading every file for a fingerprint.
+    """
+    labels, keys, splits = findings.labels, findings.keys, findings.splits
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -24,10 +27,23 @@ def write_findings(file: IO[bytes], findings: Findings, extras: dict[str, Any]) 
         "interval": findings.interval,
         "about": findings.about,
         "notes": findings.notes,
+        "keys": {
+            "kind": keys.kind,
+            "names": keys.names and list(keys.names),
+            "content": keys.content if extras else "",
+            "class_names": keys.class_names and list(keys.class_names),
+        },
+        "splits": splits and splits.names,
+        "carried": [ruling.entry() for ruling in findings.carried],
         "extras": extras,
     }
     arrays: dict[str, Any] = {name: getattr(findings, name) for name in COLUMNS}
     arrays |= {"codes": labels.codes, **findings.surroundings._asdict()}
+    arrays["unwanted"] = findings.unwanted
+    if splits:
+        arrays |= {"split": splits.codes, "leak_of": splits.leak_of}
+    if keys.content and extras:
+        arrays["fingerprints"] = keys.fingerprints
     if labels.given.dtype == object:
         header["given"] = labels.given.tolist()
     else:
@@ -37,13 +53,20 @@ def write_findings(file: IO[bytes], findings: Findings, extras: dict[str, Any]) 
 
 
 def read_findings(file: IO[bytes], source: str) -> tuple[Findings, dict[str, Any]]:
+    complaint = f"{source} is cut off, damaged or not a saved result"
+    arrays = read_arrays(file, complaint)
     try:
-        with np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
-            arrays = dict(stored)
         header = json.loads(arrays["header"].tobytes())
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
-        raise ValueError(f"{source} is cut off, damaged or not a saved result: {error}") from None
+    except (KeyError, ValueError) as error:
+        raise ValueError(f"{complaint}: {error}") from None
     check_format(header, FORMAT, VERSION, source)
+    try:
+        return _findings(header, arrays), header["extras"]
+    except KeyError as error:
+        raise ValueError(f"{complaint}: it has no entry {error}.") from None
+
+
+def _findings(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Findings:
     given = np.array(header["given"], object) if "given" in header else arrays["given"]
     findings = Findings(
         Classes(given, arrays["codes"]),
@@ -54,7 +77,18 @@ def read_findings(file: IO[bytes], source: str) -> tuple[Findings, dict[str, Any
         notes=header["notes"],
         survey=Surroundings(*(arrays[name] for name in Surroundings._fields)),
     )
-    return findings, header["extras"]
+    if header["version"] == 1:
+        names = header["extras"].get("classes")
+        # Its paths may be a frame's index or lead nowhere, so the rows stay the keys.
+        findings.given_keys = Keys(len(given), class_names=names)
+        return findings
+    fingerprint = arrays["fingerprints"].take if header["keys"]["content"] else None
+    findings.given_keys = Keys(len(given), **header["keys"], fingerprint=fingerprint)
+    findings.unwanted = arrays["unwanted"]
+    findings.carried = tuple(map(Ruling.read, header["carried"]))
+    if header["splits"]:
+        findings.splits = Splits(header["splits"], arrays["split"], arrays["leak_of"])
+    return findings
 
 
 def _plain_label(value: Any) -> Any:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from noisyfilter.data.keys import Keys
 from noisyfilter.data.targets import Classes
+from noisyfilter.results.review_format import Ruling
 
 SHOWN_NEIGHBOURS = 4
 MAP_ROWS = 1500
@@ -30,6 +32,14 @@ class Surroundings(NamedTuple):
         nobody = np.full((size, SHOWN_NEIGHBOURS), -1, np.int32)
         no_map = np.empty(0, np.int64), np.empty((0, 0), np.float16)
         return cls(nobody, nobody[:, 0].copy(), np.zeros(size, bool), *no_map)
+
+
+class Splits(NamedTuple):
+    """Each row's position in ``names``, and its near-duplicate in another split or -1."""
+
+    names: list[str]
+    codes: np.ndarray
+    leak_of: np.ndarray
 
 
 @dataclass(eq=False)
@@ -55,6 +65,13 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     # A method that searched no neighbours leaves that cost to whoever asks for them.
     survey: Surroundings | Callable[[], Surroundings] | None = None
+    splits: Splits | None = None
+    # None where the rows are the keys.
+    given_keys: Keys | None = None
+    # The rows that a person dropped with no word on their labels.
+    unwanted: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    # Verdicts that apply to no judged row, for the next review file to keep.
+    carried: tuple[Ruling, ...] = ()
 
     @classmethod
     def untouched(cls, labels: Classes) -> "Findings":
@@ -67,6 +84,35 @@ class Findings:
         if not isinstance(self.survey, Surroundings):
             self.survey = self.survey() if self.survey else Surroundings.empty(len(self.labels))
         return self.survey
+
+    @property
+    def keys(self) -> Keys:
+        return self.given_keys or Keys(len(self.labels))
+
+    @property
+    def class_names(self) -> list[str]:
+        return self.labels.display_names(self.keys.class_names)
+
+    @property
+    def leaked(self) -> np.ndarray:
+        return self.splits.leak_of >= 0 if self.splits else np.zeros(len(self.labels), bool)
+
+    @property
+    def suspects(self) -> np.ndarray:
+        """Flagged, and still waiting for a verdict."""
+        return self.flagged & ~self.reviewed
+
+    @property
+    def dropped(self) -> np.ndarray:
+        """By a person."""
+        dropped = self.reviewed & self.flagged & (self.rival == self.labels.codes)
+        dropped[self.unwanted] = True
+        return dropped
+
+    @property
+    def current(self) -> np.ndarray:
+        """The given classes, as corrected by a person."""
+        return np.where(self.reviewed, self.rival, self.labels.codes)
 
     @property
     def suggested(self) -> np.ndarray:
@@ -96,10 +142,14 @@ class Findings:
         low, high = self.interval or (0.0, 1.0)
         return min(low, self.noise_rate), max(high, self.noise_rate)
 
-    def noise_counts(self) -> scipy.sparse.csr_array:
-        """The expected number of samples of each true class (row) with each given label."""
-        given, rival = self.labels.codes[self.judged], self.rival[self.judged]
-        wrong = self.wrongness[self.judged].astype(float)
+    def noise_counts(self, corrected: bool = False) -> scipy.sparse.csr_array:
+        """The expected number of samples of each true class (row) with each given label.
+
+        ``corrected`` counts the data as it is once the verdicts are applied.
+        """
+        rows = self.judged & ~(self.dropped & corrected)
+        given, rival = (self.current if corrected else self.labels.codes)[rows], self.rival[rows]
+        wrong = (self.wrongness * ~(self.reviewed & corrected))[rows].astype(float)
         places = np.concatenate([given, rival]), np.concatenate([given, given])
         shape = (len(self.labels.classes),) * 2
         return scipy.sparse.csr_array((np.concatenate([1 - wrong, wrong]), places), shape=shape)

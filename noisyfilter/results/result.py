@@ -68,6 +68,15 @@ class Result:
         """Whether each sample is unlike every class."""
         return self._findings.surroundings.outlier.copy()
 
+    @property
+    def leaked(self) -> np.ndarray:
+        """Whether each sample has a near-duplicate in another split."""
+        return self._findings.leaked
+
+    @cached_property
+    def _stored(self) -> StoredPreviews:
+        return StoredPreviews.of(self._previews, self._findings)
+
     def __len__(self) -> int:
         return len(self.given)
 
@@ -91,19 +100,18 @@ class Result:
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """One page that works offline, to look at the suspects and to review them."""
-        page = page_html(self._findings, self._previews, self.history)
+        page = page_html(self._findings, self._stored, self.history)
         with replacing(path) as file:
             file.write(page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything that ``Result.load`` needs, the page's thumbnails included."""
-        previews = StoredPreviews.of(self._previews, self._findings)
         with replacing(path) as file:
-            write_findings(file, self._findings, {"history": self.history, **vars(previews)})
+            write_findings(file, self._findings, {"history": self.history, **vars(self._stored)})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Result":
         with open(path, "rb") as file:
             findings, extras = read_findings(file, str(path))
-        history = extras.pop("history")
-        return cls(findings, StoredPreviews(**extras), history)
+        previews = StoredPreviews(extras["previews"], extras["paths"], extras.get("columns"))
+        return cls(findings, previews, extras["history"])

@@ -1,6 +1,10 @@
 """The findings in plain words."""
 
+import numpy as np
+
 from noisyfilter.results.findings import Findings
+
+MAX_SPLITS = 20
 
 
 def _percent(share: float) -> str:
@@ -9,6 +13,10 @@ def _percent(share: float) -> str:
 
 def headline(findings: Findings) -> str:
     flagged, judged = int(findings.flagged.sum()), int(findings.judged.sum())
+    if findings.reviewed.any():
+        left, reviewed = int(findings.suspects.sum()), int(findings.reviewed.sum())
+        verb = "looks" if left == 1 else "look"
+        return f"{left:,} of {judged:,} labels still {verb} wrong, after {reviewed:,} verdict(s)."
     if not flagged:
         return f"None of {judged or len(findings.labels):,} labels was flagged."
     verb = "looks" if flagged == 1 else "look"
@@ -29,6 +37,23 @@ def outcome(findings: Findings) -> str:
     return text
 
 
+def verdicts(findings: Findings) -> str:
+    if not findings.reviewed.any():
+        return ""
+    changed, dropped = findings.labels.differs(findings.current).sum(), findings.dropped.sum()
+    confirmed = findings.reviewed.sum() - changed - dropped
+    return f"The review confirmed {confirmed:,}, relabeled {changed:,} and dropped {dropped:,}."
+
+
+def split_figures(findings: Findings) -> list[tuple[str, int, int, int]]:
+    """For each split: its name, and how many samples, suspects and leaks it has."""
+    if not (splits := findings.splits):
+        return []
+    masks = (np.ones_like(findings.flagged), findings.suspects, findings.leaked)
+    counts = (np.bincount(splits.codes[m], minlength=len(splits.names)).tolist() for m in masks)
+    return list(zip(splits.names, *counts, strict=True))
+
+
 def setup(findings: Findings) -> str:
     about = findings.about
     if not about["embedding"]:
@@ -38,4 +63,10 @@ def setup(findings: Findings) -> str:
 
 
 def details(findings: Findings) -> list[str]:
-    return [line for line in (outcome(findings), setup(findings), *findings.notes) if line]
+    splits = [
+        f"Split {name!r}: {wrong:,} of {size:,} labels look wrong, and {leaked:,} sample(s) have a "
+        "near-duplicate in another split."
+        for name, size, wrong, leaked in split_figures(findings)[:MAX_SPLITS]
+    ]
+    lines = outcome(findings), verdicts(findings), *splits, setup(findings), *findings.notes
+    return [line for line in lines if line]

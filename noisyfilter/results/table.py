@@ -6,24 +6,27 @@ from typing import IO, Any
 
 import numpy as np
 
-from noisyfilter.results.findings import OUTCOMES, Findings
-from noisyfilter.results.previews import Previews, display_names
+from noisyfilter.results.findings import OUTCOMES, Findings, Splits
+from noisyfilter.results.previews import Previews
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@")
+CHUNK_ROWS = 65_536
 
 
 def columns(findings: Findings, previews: Previews) -> dict[str, np.ndarray]:
     labels, near = findings.labels, findings.surroundings
     rows = np.arange(len(labels))
-    table = {"row": rows}
+    table = {"row": rows, "key": np.array([findings.keys[row] for row in range(len(rows))], object)}
     if paths := previews.names(rows):
         table["path"] = np.array(paths, object)
     classes = {"given": labels.codes, "suggested": findings.suggested, "labels": findings.assigned}
     table |= {name: labels.column[labels.rows_with(codes)] for name, codes in classes.items()}
-    if (names := display_names(previews, labels)) != labels.names:
+    table["given"] = labels.column
+    if (names := findings.class_names) != labels.names:
         lookup = np.array([*names, ""], object)
         table |= {f"{name}_name": lookup[classes[name]] for name in ("given", "suggested")}
+    splits = findings.splits or Splits([""], np.zeros_like(rows), rows)
     return table | {
         "score": findings.score,
         "flagged": findings.flagged,
@@ -31,6 +34,8 @@ def columns(findings: Findings, previews: Previews) -> dict[str, np.ndarray]:
         "outcome": np.array(OUTCOMES, object)[findings.outcomes],
         "duplicate_of": near.duplicate_of,
         "outlier": near.outlier,
+        "split": np.array(splits.names, object)[splits.codes],
+        "leaked": findings.leaked,
     }
 
 
@@ -39,8 +44,10 @@ def write_csv(file: IO[bytes], table: dict[str, np.ndarray]) -> None:
     text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
     writer = csv.writer(text)
     writer.writerow(table)
-    table = {**table, "score": table["score"].astype(float).round(6)}
-    writer.writerows(zip(*map(_cells, table.values()), strict=True))
+    table = {name: c.astype(float).round(6) if name == "score" else c for name, c in table.items()}
+    for start in range(0, len(table["row"]), CHUNK_ROWS):
+        cells = (_cells(column[start : start + CHUNK_ROWS]) for column in table.values())
+        writer.writerows(zip(*cells, strict=True))
     text.detach()
 
 

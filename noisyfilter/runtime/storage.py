@@ -2,11 +2,35 @@
 
 import hashlib
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
+
+import chardet
+import numpy as np
+
+WESTERN = "cp1252"
+
+
+def encoding_of(content: bytes) -> str:
+    """Unicode, or what Western spreadsheets save. Other code pages cannot be told apart safely."""
+    candidates = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", WESTERN]
+    found = chardet.detect(content, max_bytes=len(content), include_encodings=candidates)
+    return found["encoding"] or "utf-8"
+
+
+def read_arrays(file: IO[bytes], complaint: str) -> dict[str, np.ndarray]:
+    """All of an .npz file, without pickle."""
+    try:
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
+            return dict(stored)
+    except MemoryError:
+        raise
+    except Exception as error:  # Damage surfaces in zipfile, zlib and NumPy, as many kinds.
+        raise ValueError(f"{complaint}: {error}") from None
 
 
 def check_format(header: object, name: str, version: int, source: str) -> None:
@@ -34,6 +58,14 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """A hidden folder in ``folder``, to finish files in before they are moved into place."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".partial", ".", folder) as name:
+        yield Path(name)
 
 
 def digest(content: bytes) -> str:

@@ -1,5 +1,8 @@
 """Labels as users write them, and the class numbers that the stages work with."""
 
+import re
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -29,16 +32,31 @@ class Classes(Targets):
         labeled = ~_missing(column)
         codes = np.full(len(column), UNLABELED, np.int64)
         codes[labeled] = _number_classes(column[labeled])
-        return cls(given, codes)
+        classes = cls(given, codes)
+        classes._spellings = codes
+        return classes
+
+    def renumbered(self, codes: np.ndarray) -> "Classes":
+        """With class i read as class ``codes[i]``, or as unlabeled."""
+        kept = np.unique(codes[codes != UNLABELED])
+        numbers = np.where(codes == UNLABELED, UNLABELED, np.searchsorted(kept, codes))
+        return Classes(self.given, np.append(numbers, UNLABELED)[self.codes])
 
     def __len__(self) -> int:
         return len(self.codes)
 
     @cached_property
     def exemplars(self) -> np.ndarray:
-        """For each class, the first row that carries it."""
-        codes, rows = np.unique(self.codes, return_index=True)
-        return rows[codes != UNLABELED]
+        """For each class, the first row that carries it in its commonest spelling."""
+        _, rows, counts = np.unique(self._spellings, return_index=True, return_counts=True)
+        rows = rows[np.argsort(-counts, kind="stable")]
+        codes, first = np.unique(self.codes[rows], return_index=True)
+        return rows[first[codes != UNLABELED]]
+
+    @cached_property
+    def _spellings(self) -> np.ndarray:
+        """The codes that the labels have before any spellings are merged."""
+        return Classes.read(self.given).codes if self.given.dtype.kind in "UO" else self.codes
 
     @cached_property
     def column(self) -> np.ndarray:
@@ -53,8 +71,26 @@ class Classes(Targets):
     def names(self) -> list[str]:
         return [str(value) for value in self.classes.tolist()]
 
+    @property
+    def is_minus_one_unclear(self) -> bool:
+        """-1, 0 and 1 are three classes in sentiment, and two in semi-supervised learning."""
+        return self.classes.tolist() == [-1, 0, 1]
+
     def matches(self, other: "Classes") -> bool:
-        return self.names == other.names and np.array_equal(self.codes, other.codes)
+        mine, theirs = Classes.read(self.given), Classes.read(other.given)
+        return mine.names == theirs.names and np.array_equal(mine.codes, theirs.codes)
+
+    def display_names(self, names: Sequence[str] | None) -> list[str]:
+        """The data's own ``names`` for the classes, if the labels are ids into them."""
+        ids = self.classes
+        if (
+            names
+            and ids.dtype.kind in "iu"
+            and len(ids)
+            and 0 <= ids.min() <= ids.max() < len(names)
+        ):
+            return [names[value] for value in ids]
+        return self.names
 
     def differs(self, codes: np.ndarray) -> np.ndarray:
         return codes != self.codes
@@ -65,12 +101,20 @@ class Classes(Targets):
     def rows_with(self, codes: np.ndarray) -> np.ndarray:
         """For each sample, a row whose given label is the class in ``codes``."""
         rows, changed = np.arange(len(self)), self.differs(codes)
+        changed |= ~np.isin(self._spellings, self._spellings[self.exemplars])
+        changed &= codes != UNLABELED
         rows[changed] = self.exemplars[codes[changed]]
         return rows
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         # Borrowing another row's label keeps its type, dtype and shape.
         return self.given[self.rows_with(codes)]
+
+
+def folded(label: object) -> str:
+    """What different spellings of one label have in common."""
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 
 def as_numpy(value: Any) -> Any:
@@ -141,8 +185,9 @@ def _missing(column: np.ndarray) -> np.ndarray:
             f"The labels hold values such as {fractional[0]:g}, like regression or soft targets; "
             f"{ONE_CLASS_EACH}. If they are classes, pass them as integers or strings."
         )
-    # -1 is a class in {-1, +1} and in a signed scale; beside class ids it means "no label".
-    if len(present) and present[0] == -1 and present.tolist() != [-1, 1]:
+    # -1 is a class in a signed scale; beside class ids it means "no label". In {-1, 0, 1} it may
+    # be either, and counts as a class until the features have been asked.
+    if len(present) and present[0] == -1 and present.tolist() not in ([-1, 1], [-1, 0, 1]):
         missing |= numbers == -1
     return missing
 

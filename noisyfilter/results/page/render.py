@@ -3,63 +3,75 @@
 import html
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from noisyfilter.results import review, summary
+from noisyfilter.results import summary
 from noisyfilter.results.findings import OUTCOMES, Findings
-from noisyfilter.results.page.layout import layout
-from noisyfilter.results.previews import SMALL, Previews, display_names, shown
+from noisyfilter.results.page.figures import class_figures, map_points
+from noisyfilter.results.previews import NEIGHBOUR_SIDE, Previews, StoredPreviews, brief
+from noisyfilter.results.review import obeyed
 from noisyfilter.results.selection import Selection, most_suspect
+from noisyfilter.runtime.storage import digest
 
-MAX_TABLE_CLASSES, MAX_MATRIX_CLASSES, MAX_HISTORY = 100, 20, 200
-NOTEBOOK_SUSPECTS = 8
+SCRIPTS = ("dom", "samples", "verdicts", "dialogs", "cards", "lists", "sections", "figures", "main")
+# Previews are stored in blocks of this many, and a block is parsed only when a card needs it.
+BLOCK = 64
+MAX_HISTORY, NOTEBOOK_SUSPECTS = 200, 8
 
 
-def page_html(findings: Findings, previews: Previews, history: Sequence[dict[str, Any]]) -> str:
-    selection, near, labels = Selection.of(findings), findings.surroundings, findings.labels
-    coordinates = layout(near.map_features).astype(float).round(3)
+def page_html(
+    findings: Findings, previews: StoredPreviews, history: Sequence[dict[str, Any]]
+) -> str:
+    selection, review = Selection.of(findings), obeyed(findings)
+    cards = selection.cards()
+    rows = np.concatenate([cards, selection.neighbours(findings)])
     data = {
         "headline": summary.headline(findings),
-        "outcome": summary.outcome(findings),
+        "outcome": f"{summary.outcome(findings)} {summary.verdicts(findings)}".strip(),
         "setup": summary.setup(findings),
         "notes": findings.notes,
         "calibrated": findings.calibrated,
-        "flagged": int((findings.flagged & ~findings.reviewed).sum()),
-        "classes": display_names(previews, labels),
-        "keys": labels.names,
-        "review": review.document(findings),
-        "samples": _samples(findings, previews, selection),
-        **{name: rows.tolist() for name, rows in selection._asdict().items()},
-        "duplicateCount": int((near.duplicate_of >= 0).sum()),
-        "outlierCount": int(near.outlier.sum()),
-        "map": [
-            [*place, int(labels.codes[row]), int(findings.flagged[row]), int(row)]
-            for place, row in zip(coordinates.tolist(), near.map_rows, strict=True)
-        ],
+        "rate": findings.interval and [findings.noise_rate, *findings.noise_interval],
+        "flagged": int(findings.suspects.sum()),
+        "classes": findings.class_names,
+        "columns": previews.columns,
+        "splits": summary.split_figures(findings),
+        "identity": _identity(findings),
+        "review": replace(review, rulings=findings.carried).document(),
+        "earlier": _earlier(findings, selection.reviewed),
+        "cards": _cards(findings, cards, previews),
+        "rows": rows.tolist(),
+        "block": BLOCK,
+        "lists": {name: part.tolist() for name, part in selection._asdict().items()},
+        "duplicateCount": int((findings.surroundings.duplicate_of >= 0).sum()),
+        "map": map_points(findings),
         "history": list(history)[-MAX_HISTORY:],
-        **_class_figures(findings),
+        **class_figures(findings),
     }
-    assets = files(__package__)
-    page, style, script = (
-        assets.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
+    blocks = "\n".join(
+        f'<script type="application/json" id="block-{number}">'
+        f"{_json(_details(findings, rows[start : start + BLOCK], previews))}</script>"
+        for number, start in enumerate(range(0, len(rows), BLOCK))
     )
-    # Users' text reaches the page only through this JSON, and is then set as text, never as HTML.
-    payload = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    return page.format(style=style, script=script, data=payload)
+    assets = files(__package__)
+    page, style = (assets.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css"))
+    script = "\n".join((assets / "scripts" / f"{name}.js").read_text("utf-8") for name in SCRIPTS)
+    return page.format(style=style, script=script, data=_json(data), blocks=blocks)
 
 
 def notebook_html(findings: Findings, previews: Previews) -> str:
-    rows = most_suspect(findings, findings.flagged, NOTEBOOK_SUSPECTS)
-    names, escape = display_names(previews, findings.labels), html.escape
+    rows = most_suspect(findings, findings.suspects, NOTEBOOK_SUSPECTS)
+    names, escape = findings.class_names, html.escape
     lines = []
-    for row, preview in zip(rows, previews.show(rows, SMALL), strict=True):
+    for row, preview in zip(rows, map(brief, previews.show(rows, NEIGHBOUR_SIDE)), strict=True):
         sample = escape(preview.get("text", ""))
         if "image" in preview:
-            sample = f'<img src="{escape(preview["image"])}" width="{SMALL[0]}" alt="">'
+            sample = f'<img src="{escape(preview["image"])}" width="{NEIGHBOUR_SIDE}" alt="">'
         given, suggested = (escape(names[c[row]]) for c in (findings.labels.codes, findings.rival))
         cells = (row, sample, given, suggested, f"{findings.score[row]:.2f}")
         lines.append("<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>")
@@ -69,35 +81,48 @@ def notebook_html(findings: Findings, previews: Previews) -> str:
     return f"<div><p><b>{escape(summary.headline(findings))}</b><br>{text}</p>{table}</div>"
 
 
-def _samples(findings: Findings, previews: Previews, selection: Selection) -> dict[int, Any]:
-    samples: dict[int, dict[str, Any]] = {
-        row: {**preview, "given": int(findings.labels.codes[row])}
-        for row, preview in shown(previews, findings, selection).items()
-    }
-    rows, outcomes = selection.rows(findings)[0], findings.outcomes
-    names = previews.names(rows) or [""] * len(rows)
-    for row, name in zip(rows.tolist(), names, strict=True):
-        samples[row] |= {
-            # The folders above these say more about the data's owner than about a sample.
-            "name": "/".join(PurePath(name).parts[-2:]),
-            "suggested": int(findings.rival[row]),
-            "score": round(float(findings.score[row]), 4),
-            "outcome": OUTCOMES[outcomes[row]],
-            "neighbours": [int(n) for n in findings.surroundings.neighbours[row] if n >= 0],
-        }
-    return samples
+def _json(value: Any) -> str:
+    # Users' text reaches the page only through this JSON, and is then set as text, never as HTML.
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def _class_figures(findings: Findings) -> dict[str, Any]:
-    """The per-class table and the heat map, for the classes with the most flagged samples."""
-    count, codes = len(findings.labels.classes), findings.labels.codes
-    masks = (True, findings.flagged, findings.relabeled, ~findings.keep)
-    totals = np.stack([np.bincount(codes[findings.judged & m], minlength=count) for m in masks], 1)
-    order = np.argsort(-totals[:, 1], kind="stable")
-    chosen = np.sort(order[:MAX_MATRIX_CLASSES])
-    counts = findings.noise_counts()[chosen]
-    shares = counts[:, chosen].toarray() / np.maximum(counts.sum(axis=1), 1e-9)[:, None]
+def _identity(findings: Findings) -> str:
+    """The same for every scan of these samples, so that the browser keeps their verdicts."""
+    keys = findings.keys
+    names = json.dumps([keys.kind, keys.names, findings.class_names]).encode()
+    return digest(names + findings.labels.codes.tobytes() + keys.fingerprints.tobytes())[:16]
+
+
+def _earlier(findings: Findings, rows: np.ndarray) -> list[tuple[int, int | str]]:
+    """The verdicts of earlier rounds: a class, "drop" or "unwanted"."""
+    choices = findings.rival.astype(object)
+    choices[findings.dropped], choices[findings.unwanted] = "drop", "unwanted"
+    return list(zip(rows.tolist(), choices[rows].tolist(), strict=True))
+
+
+def _cards(findings: Findings, rows: np.ndarray, previews: Previews) -> dict[str, list[Any]]:
+    """What filters and verdicts need of every card, as a list for each field."""
+    keys, splits = findings.keys, findings.splits
+    paths = previews.names(rows) if keys.names is None else None
     return {
-        "perClass": [[int(code), *totals[code].tolist()] for code in order[:MAX_TABLE_CLASSES]],
-        "matrix": {"classes": chosen.tolist(), "shares": shares.round(4).tolist()},
+        "key": [keys[row] for row in rows.tolist()],
+        # The folders above these say more about the data's owner than about a sample.
+        "name": ["/".join(PurePath(path).parts[-2:]) for path in paths or ()],
+        "fingerprint": [f"{mark:x}" if mark else "" for mark in keys.fingerprints[rows].tolist()],
+        "copies": keys.copies[rows].tolist(),
+        "given": findings.labels.codes[rows].tolist(),
+        "suggested": findings.rival[rows].tolist(),
+        "score": findings.score[rows].astype(float).round(4).tolist(),
+        "outcome": [OUTCOMES[place] for place in findings.outcomes[rows]],
+        "split": splits.codes[rows].tolist() if splits else [],
     }
+
+
+def _details(findings: Findings, rows: np.ndarray, previews: Previews) -> list[dict[str, Any]]:
+    """Each row's preview, and its neighbours as pairs of row and given class."""
+    near = findings.surroundings.neighbours[rows]
+    pairs = np.stack([near, findings.labels.codes[near]], axis=2).tolist()
+    return [
+        {**preview, "neighbours": [pair for pair in neighbours if pair[0] >= 0]}
+        for preview, neighbours in zip(previews.show(rows, 0), pairs, strict=True)
+    ]

@@ -1,0 +1,140 @@
+"""CSV and TSV files."""
+
+import csv
+import tempfile
+from collections.abc import Iterable, Iterator
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+from noisyfilter.data.columns import find_column, folded_name
+from noisyfilter.data.files.contract import CHUNK_ROWS, MAX_BYTES
+from noisyfilter.data.files.text import TextFile
+from noisyfilter.runtime.extras import require
+
+SNIFFED_LINES = 2048
+# Titles and export details may stand above the header.
+HEADER_WITHIN = 100
+_WHOLE_NUMBER = r"(?:0|-?[1-9][0-9]{0,14})"
+_NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?")
+
+
+class DelimitedFile(TextFile):
+    def parse(self, label: str) -> Any:
+        pandas, arrow = require("pandas", "report"), require("pyarrow", "report")
+        csv.field_size_limit(MAX_BYTES - 1)
+        self._dialect = self._sniffed()
+        self._header_line, header = self._find_header(label)
+        rows, chunks = self._rows(len(header)), []
+        while chunk := list(islice(rows, CHUNK_ROWS)):
+            cells = [arrow.array(column, arrow.string()) for column in zip(*chunk, strict=True)]
+            chunks.append(arrow.table(cells, list(map(str, range(len(header))))))
+        if not chunks:
+            return pandas.DataFrame()
+        as_text = {arrow.string(): pandas.StringDtype("pyarrow")}.get
+        frame = arrow.concat_tables(chunks).to_pandas(types_mapper=as_text)
+        return frame.set_axis([name.strip() for name in header], axis=1)
+
+    def labels(self) -> Any:
+        """Numbers if they are all written as such. Codes like 007 stay text."""
+        texts = super().labels().str.strip()
+        present = ~texts.str.lower().isin(_NO_NUMBER)
+        if not texts[present].str.fullmatch(_WHOLE_NUMBER + r"(?:[.,][0-9]+)?").all():
+            return texts.tolist()
+        numbers = texts.where(present).str.replace(",", ".").astype("Float64")
+        return numbers.convert_dtypes().to_numpy(object, na_value=None).tolist()
+
+    def records(self) -> Iterator[tuple[int | None, str]]:
+        rows = count()
+        for line, cells, text in self._parsed():
+            yield next(rows) if self._is_sample(line, cells) else None, text
+
+    def around_label(self, record: str) -> tuple[str, str, str]:
+        delimiter, body = self._dialect["delimiter"], record.rstrip("\r\n")
+        cells, pieces = next(self._reader([record])), body.split(delimiter)
+        pieces += [""] * (self.label + 1 - len(cells))
+        first = sum(cell.count(delimiter) for cell in cells[: self.label]) + self.label
+        last = first + 1 + "".join(cells[self.label : self.label + 1]).count(delimiter)
+        body, end = delimiter.join(pieces), record[len(body) :]
+        stop = len(delimiter.join(pieces[:last]))
+        written = delimiter.join(pieces[first:last]).lstrip(" ")
+        return body[: stop - len(written)], written, body[stop:] + end
+
+    def _sniffed(self) -> dict[str, Any]:
+        duckdb = require("duckdb", "report")
+        options = "all_varchar = true, null_padding = true, ignore_errors = true"
+        # DuckDB wants UTF-8 with one kind of line end, and takes a file's name for a pattern.
+        text = "".join(line.rstrip("\r\n") + "\n" for line in islice(self.lines(), SNIFFED_LINES))
+        with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
+            (sample := Path(folder, "sample.csv")).write_bytes(text.encode())
+            query = f"SELECT Delimiter, Quote, Escape FROM sniff_csv(?, {options})"
+            try:
+                delimiter, quote, escape = database.execute(query, [str(sample)]).fetchone()
+            except duckdb.Error as error:
+                cause = str(error).splitlines()[0].replace(str(sample), self.path.name)
+                raise ValueError(f"{self.path} is not a table: {cause}") from None
+        # A sample without quotes says nothing about the rest of the file, so they are expected
+        # unless the sample has some that quote nothing, as tab-separated text often does.
+        literal = quote != '"' and '"' in text
+        return {
+            "delimiter": delimiter,
+            "escapechar": escape if escape == "\\" else None,
+            "quoting": csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
+        }
+
+    def _reader(self, lines: Iterable[str]) -> Any:
+        return csv.reader(lines, skipinitialspace=True, strict=True, **self._dialect)
+
+    def _parsed(self) -> Iterator[tuple[int, list[str], str]]:
+        """Each record's first line, its cells and its text."""
+        taken: list[str] = []
+
+        def lines() -> Iterator[str]:
+            for line in self.lines():
+                taken.append(line)
+                yield line
+
+        start = 1
+        try:
+            for cells in self._reader(lines()):
+                yield start, cells, "".join(taken)
+                start += len(taken)
+                taken.clear()
+        except csv.Error as error:
+            raise ValueError(
+                f"{self.path}, line {start}: a quote is not closed where its cell ends ({error})."
+            ) from None
+
+    def _find_header(self, label: str) -> tuple[int, list[str]]:
+        """The first record that names the labels beside something else."""
+        top = [(line, cells) for line, cells, _ in islice(self._parsed(), HEADER_WITHIN)]
+        for line, cells in top:
+            names = [name for name in map(folded_name, cells) if name]
+            if folded_name(label) in names and len(names) > 1:
+                return line, cells
+        widest = max((cells for _, cells in top), key=len, default=[])
+        find_column(widest, label, "--label")
+        raise ValueError(f"{self.path} has no named column beside {label!r}.")
+
+    def _is_sample(self, line: int, cells: list[str]) -> bool:
+        return line > self._header_line and any(map(str.strip, cells))
+
+    def _rows(self, width: int) -> Iterator[list[str]]:
+        short = []
+        for line, cells, _ in self._parsed():
+            if not self._is_sample(line, cells):
+                continue
+            if len(cells) > width and any(map(str.strip, cells[width:])):
+                raise ValueError(
+                    f"{self.path}, line {line}: {len(cells)} cells, but the header on line "
+                    f"{self._header_line} has {width}. A cell with a "
+                    f"{self._dialect['delimiter']!r} in it needs quotes around it."
+                )
+            if len(cells) < width:
+                short.append(line)
+            yield cells if len(cells) == width else (cells + [""] * width)[:width]
+        if short:
+            self.notes.append(
+                f"{len(short):,} row(s) have fewer cells than the header, the first on line "
+                f"{short[0]}. Their last cells count as empty."
+            )

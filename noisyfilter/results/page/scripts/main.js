@@ -1,0 +1,12 @@
+// Drawing the page.
+
+for (const id of ["headline", "outcome", "setup"]) $(id).textContent = data[id];
+$("notes").append(...data.notes.map((note) => make("p", { className: "note" }, note)));
+startVerdicts();
+[drawSuspects, drawSpotCheck, drawLeaks, drawDuplicates, drawOutliers, drawEarlier].forEach((draw) => draw());
+[drawRate, drawSplits, data.matrix ? drawMatrix : drawConfused, drawMap, drawTables].forEach((draw) => draw());
+notify();
+document.addEventListener("keydown", onKey);
+for (const section of document.querySelectorAll("section:not([hidden])")) {
+  $("contents").append(make("a", { href: `#${section.id}` }, section.querySelector("h2").textContent));
+}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -30,7 +30,7 @@ class ArraySamples(Samples):
         self, x: Any, labels: Any, *, ids: Any = None, split: Any = None, show: Any = None
     ) -> None:
         table = Originals(x) if is_frame(x) else x if isinstance(x, Originals) else None
-        self._x = _as_rows(x) if table is None else table.frame
+        self._x: Any = _as_rows(x) if table is None else table.frame
         size = len(self)
         check_count("The number of samples", size, 0, MAX_SAMPLES)
         self._labels = Classes.read(labels)
@@ -92,9 +92,9 @@ class ArraySamples(Samples):
     @cached_property
     def keys(self) -> Keys:
         keys = super().keys
-        if keys.names is not None or self._table in (None, self.originals):
+        if keys.names is not None or self._table is None or self._table is self.originals:
             return keys
-        own = cast(Originals, self._table).keys()  # Its index counts, whatever is shown.
+        own = self._table.keys()  # Its index counts, whatever is shown.
         return replace(keys, kind=own.kind, names=own.names)
 
     def chunk_size(self, prepare: Prepare | None) -> int:

@@ -76,7 +76,7 @@ def read_columns(frame: Any) -> list[Column]:
 
 def _flattened(name: Any, cells: Any) -> Iterator[tuple[Any, Any]]:
     pandas, cells = require("pandas", "report"), cells.infer_objects().reset_index(drop=True)
-    present = cells.dropna() if cells.dtype == object else ()
+    present = cells.dropna() if cells.dtype == object else cells.iloc[:0]
     kinds = set(map(type, present))
     if not cells.count() or bytes in kinds:
         return

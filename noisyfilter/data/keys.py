@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -60,10 +60,9 @@ class Keys:
         return cls(len(texts), content="text", fingerprint=partial(_of_texts, texts))
 
     @classmethod
-    def of_columns(cls, columns: list[Column], size: int) -> "Keys":
+    def of_columns(cls, columns: list[Column], header: Iterable[Any], size: int) -> "Keys":
         """By the cells' values, so that a spreadsheet may sort the rows and save them again."""
-        columns = sorted(columns, key=lambda column: folded_name(column.name))
-        names = "\n".join(folded_name(column.name) for column in columns)
+        names = "\n".join(sorted(filter(None, map(folded_name, header))))
         content = f"columns {digest(_encoded(names))[:8]}"
         return cls(size, content=content, fingerprint=partial(_of_columns, columns))
 
@@ -154,10 +153,12 @@ def _of_columns(columns: list[Column], rows: np.ndarray) -> np.ndarray:
         values = column.values[rows]
         if column.kind == "numbers":
             # To twelve digits, which survive any program's printing and parsing.
-            bits = (np.nan_to_num(values, nan=np.inf) + 0.0).view(np.uint64)
+            bits = (values + 0.0).view(np.uint64)
             cells = (bits + np.uint64(1 << 11)) >> np.uint64(12)
+            present = ~np.isnan(values)
         else:
-            levels = [*column.levels.tolist(), ""]
+            levels, present = column.levels.tolist(), values >= 0
             cells = _of_texts(levels, np.arange(len(levels)))[values]
-        hashes = mix(hashes ^ cells)
+        # A sum, so that neither the order of the columns nor an empty one matters.
+        hashes += mix(cells ^ np.uint64(_hashed(_encoded(folded_name(column.name))))) * present
     return hashes

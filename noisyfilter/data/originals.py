@@ -64,7 +64,7 @@ class Originals:
     def keys(self) -> Keys:
         names = self.names()
         if self.frame is not None:
-            keys = Keys.of_columns(self.columns, len(self))
+            keys = Keys.of_columns(self.columns, self.frame.columns, len(self))
             is_key = names is not None and len(set(names)) == len(names)
             return replace(keys, kind=ID, names=names) if is_key else keys
         if names:

@@ -68,9 +68,10 @@ def read_findings(file: IO[bytes], source: str) -> tuple[Findings, dict[str, Any
 
 def _findings(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Findings:
     given = np.array(header["given"], object) if "given" in header else arrays["given"]
+    columns: dict[str, Any] = {name: arrays[name] for name in COLUMNS}
     findings = Findings(
         Classes(given, arrays["codes"]),
-        **{name: arrays[name] for name in COLUMNS},
+        **columns,
         calibrated=header["calibrated"],
         interval=tuple(header["interval"]) if header.get("interval") else None,
         about=header["about"],

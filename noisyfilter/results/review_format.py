@@ -39,8 +39,8 @@ class Ruling(NamedTuple):
         if verdict not in ("keep", "relabel", "drop"):
             raise ValueError(f"verdict must be 'keep', 'relabel' or 'drop', got {verdict!r}")
         label = str(entry["label"]) if verdict == "relabel" else given
-        if entry["key"] is None:
-            raise ValueError("a key is null")
+        if entry["key"] is None or (verdict == "relabel" and entry["label"] is None):
+            raise ValueError(f"the key or the label is null in {entry}")
         fingerprint = int(np.uint64(int(entry.get("fingerprint") or "0", 16)))
         ruling = cls(
             str(entry["key"]).strip(), given, label, fingerprint, int(entry.get("copies", 1))

@@ -36,6 +36,8 @@ def read_arrays(file: IO[bytes], complaint: str) -> dict[str, np.ndarray]:
 def check_format(header: object, name: str, version: int, source: str) -> None:
     if not isinstance(header, Mapping) or header.get("format") != name:
         raise ValueError(f"{source} is not in the {name} format.")
+    if not isinstance(header.get("version"), int | float):
+        raise ValueError(f"{source} needs a number as its version, got {header.get('version')!r}.")
     if header.get("version") not in range(1, version + 1):
         raise ValueError(
             f"{source} has format version {header.get('version')!r}, and this noisyfilter reads "

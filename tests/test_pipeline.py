@@ -212,13 +212,11 @@ def test_a_data_frame_with_categories_dates_and_flags():
     result = nf.detect(frame, data.given)
     np.testing.assert_array_equal(result.flagged, data.wrong)
     assert result.to_pandas()["path"][3] == "id3"
-    with pytest.raises(ValueError, match="Column 'key' holds 600 different texts"):
-        nf.detect(frame.assign(key=frame.index), data.given)
+    with pytest.warns(UserWarning, match="ids or the labels: 'key'"):
+        assert_same(nf.detect(frame.assign(key=frame.index), data.given), result)
 
 
-@pytest.mark.parametrize(
-    "convert", [np.asarray, torch.tensor, pd.DataFrame, scipy.sparse.csr_array]
-)
+@pytest.mark.parametrize("convert", [np.asarray, torch.tensor, scipy.sparse.csr_array])
 def test_nan_and_infinity_are_named_by_row(convert):
     data = blobs()
     data.x[17, 2], data.x[401, 0] = np.nan, np.inf

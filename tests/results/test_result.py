@@ -62,9 +62,9 @@ def test_a_cut_off_foreign_or_newer_file_is_refused(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="cut off, damaged or not a saved result"):
             nf.Result.load(path)
-    header = json.loads(arrays["header"].tobytes()) | {"version": 2}
+    header = json.loads(arrays["header"].tobytes()) | {"version": 3}
     np.savez(path, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
-    with pytest.raises(ValueError, match="version 2"):
+    with pytest.raises(ValueError, match="version 3"):
         nf.Result.load(path)
 
 

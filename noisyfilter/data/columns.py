@@ -47,7 +47,7 @@ def find_column(names: list[Any], wanted: Any, argument: str) -> int:
         place for place, name in enumerate(names) if folded_name(name) == folded_name(wanted)
     ]
     if len(found) != 1:
-        listed = ", ".join(map(repr, names[:40])) + (", ..." if len(names) > 40 else "")
+        listed = ", ".join(map(repr, names[:40])) + " and more" * (len(names) > 40)
         count = f"{len(found)} columns are" if found else "no column is"
         raise ValueError(f"{argument}: {count} named {wanted!r}. The columns are {listed}.")
     return found[0]

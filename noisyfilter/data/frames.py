@@ -14,7 +14,8 @@ from noisyfilter.data.telltales import is_telltale
 WIDTH = 128
 MIN_COMPONENTS = 32
 FIT_ROWS, CHUNK_ROWS = 16_384, 65_536
-MAX_CATEGORIES = 10_000
+# Past this, categories share indicator columns.
+MAX_CATEGORIES = 4096
 # An empty cell is predicted from this many other columns.
 PREDICTORS = 32
 
@@ -72,12 +73,8 @@ class EncodedFrame:
 
     def _fit_components(self, fitted: np.ndarray) -> None:
         from sklearn.feature_extraction.text import TfidfTransformer
-        from sklearn.preprocessing import OneHotEncoder
         from sklearn.utils.extmath import randomized_svd
 
-        if self._wide:
-            self._indicators = OneHotEncoder(handle_unknown="ignore", max_categories=MAX_CATEGORIES)
-            self._indicators.fit(self._wide_codes(fitted))
         if self._texts:
             self._weighting = TfidfTransformer(sublinear_tf=True).fit(self._word_counts(fitted))
         matrix = self._sparse(fitted)
@@ -90,16 +87,21 @@ class EncodedFrame:
         self._axes = np.ascontiguousarray(axes * np.sqrt(others / variance))
 
     def _sparse(self, rows: np.ndarray) -> Any:
-        parts = []
-        if self._wide:
-            indicators = self._indicators.transform(self._wide_codes(rows))
-            parts.append(indicators / np.sqrt(len(self._wide)))
+        parts = [self._indicators(rows)] if self._wide else []
         if self._texts:
             parts.append(self._weighting.transform(self._word_counts(rows)))
         return scipy.sparse.hstack(parts, "csr")
 
-    def _wide_codes(self, rows: np.ndarray) -> np.ndarray:
-        return np.stack([column.values[rows] for column in self._wide], axis=1)
+    def _indicators(self, rows: np.ndarray) -> Any:
+        codes = np.stack([column.values[rows] for column in self._wide], axis=1)
+        widths = np.minimum([len(column.levels) for column in self._wide], MAX_CATEGORIES)
+        places = codes % widths + widths.cumsum() - widths
+        weights, starts = (
+            (codes >= 0) / np.sqrt(len(widths)),
+            np.arange(len(rows) + 1) * len(widths),
+        )
+        entries = weights.ravel(), places.ravel(), starts
+        return scipy.sparse.csr_array(entries, shape=(len(rows), widths.sum()))
 
     def _word_counts(self, rows: np.ndarray) -> Any:
         assert self._texts is not None

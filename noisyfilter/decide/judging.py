@@ -59,6 +59,8 @@ def judge(job: Pass, embedding: Embedding | None, method: Method, review: Review
     codes, verified = labels.codes.copy(), np.full(len(labels), UNREVIEWED)
     if isinstance(method, NoiseModel):  # It learns the noise from verdicts beside given labels.
         verified[reviewed] = np.where(rulings == UNLABELED, DROPPED, rulings)
+        # The plainest errors are corrected first. Without them, the rest would pass for overlap.
+        codes[placed.rows] = placed.given
     else:
         codes[reviewed] = rulings
     meaning, notes = minus_one(labels, job.rows, embedding, job.samples.team)
@@ -96,6 +98,10 @@ def judge(job: Pass, embedding: Embedding | None, method: Method, review: Review
     findings.score[rows], findings.rival[rows] = verdict.score, classes[verdict.suggested]
     sure[rows], agreement[rows] = verdict.sure, verdict.agreement
     findings.calibrated, findings.interval = verdict.calibrated, verdict.noise_interval
+    if findings.interval and isinstance(method, NoiseModel):
+        corrected = float(labels.differs(codes)[rows].mean())
+        low, high = (max(end - corrected, 0.0) for end in findings.interval)
+        findings.interval = low, high
     if verdict.note:
         advice = BETTER_FEATURES[embedding.source] * (verdict.note in (NO_SIGNAL, UNCERTAIN))
         findings.notes.append(f"{verdict.note} {advice}".strip())

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from noisyfilter.decide.copies import arrange
 from noisyfilter.decide.survey import are_duplicates
 from noisyfilter.embed import Embedding, Pass
+from noisyfilter.methods.noise_model.near_copies import NEARNESS
 from noisyfilter.results.findings import Splits
 from noisyfilter.search import Space, choose_backend
 from noisyfilter.search.space import normalise_
@@ -39,6 +40,6 @@ def _copy_groups(job: Pass, features: torch.Tensor) -> np.ndarray:
     backend = choose_backend(job.search, features.device)
     space = Space(distinct, backend, job.seed, unit=normalise_(distinct))
     ids, distances = (column.cpu().numpy() for column in space.neighbours(NEIGHBOURS))
-    rows, places = np.nonzero(are_duplicates(space, distances))
+    rows, places = np.nonzero(are_duplicates(space, distances, NEARNESS))
     links = scipy.sparse.coo_array((places + 1, (rows, ids[rows, places])), (len(space),) * 2)
     return connected_components(links)[1][stand_in.numpy()]

@@ -83,7 +83,7 @@ def _spellings(labels: Classes, embedding: Embedding | None) -> tuple[np.ndarray
                 distinct.append(code)
             else:
                 merged.append(f"{labels.names[code]!r} as {labels.names[codes[code]]!r}")
-    listed = ", ".join(merged[:10]) + ", ..." * (len(merged) > 10)
+    listed = ", ".join(merged[:10]) + " and more" * (len(merged) > 10)
     return codes, [f"Read {len(merged)} other spelling(s) as one class each: {listed}."]
 
 

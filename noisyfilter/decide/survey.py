@@ -16,10 +16,10 @@ DUPLICATE_DISTANCE = 0.1
 MAP_WIDTH = 256
 
 
-def are_duplicates(space: Space, distances: np.ndarray) -> np.ndarray:
+def are_duplicates(space: Space, distances: np.ndarray, share: float) -> np.ndarray:
     """For each of the ``distances`` from every row to its nearest neighbours."""
     # In a few dimensions, unrelated samples fall close together by chance, so the bar is higher.
-    share = min(DUPLICATE_DISTANCE, (0.1 / len(space)) ** (1 / space.features.shape[1]))
+    share = min(share, (0.1 / len(space)) ** (1 / space.features.shape[1]))
     usual = np.median(distances[:, :SHOWN_NEIGHBOURS][:, -1])
     return (distances <= share * usual) & space.shows_copies
 
@@ -36,7 +36,7 @@ def survey(
     found.neighbours[rows, : ids.shape[1]] = chosen[ids][stand_in]
     found.outlier[rows] = remoteness(space, labels)[1].cpu().numpy()[stand_in]
 
-    close, width = are_duplicates(space, distances), space.features.shape[1]
+    close, width = are_duplicates(space, distances, DUPLICATE_DISTANCE), space.features.shape[1]
     codes = labels.cpu().numpy()
     # A twin with another label matters more than a nearer one with the same.
     twin = (close * (1 + (codes[ids] != codes[:, None]))).argmax(axis=1)

@@ -34,6 +34,7 @@ def write_findings(file: IO[bytes], findings: Findings, extras: dict[str, Any]) 
             "class_names": keys.class_names and list(keys.class_names),
         },
         "splits": splits and splits.names,
+        "corrected": list(findings.corrected.items()),
         "carried": [ruling.entry() for ruling in findings.carried],
         "extras": extras,
     }
@@ -85,7 +86,7 @@ def _findings(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Findings
         return findings
     fingerprint = arrays["fingerprints"].take if header["keys"]["content"] else None
     findings.given_keys = Keys(len(given), **header["keys"], fingerprint=fingerprint)
-    findings.unwanted = arrays["unwanted"]
+    findings.unwanted, findings.corrected = arrays["unwanted"], dict(header["corrected"])
     findings.carried = tuple(map(Ruling.read, header["carried"]))
     if header["splits"]:
         findings.splits = Splits(header["splits"], arrays["split"], arrays["leak_of"])

@@ -70,6 +70,8 @@ class Findings:
     given_keys: Keys | None = None
     # The rows that a person dropped with no word on their labels.
     unwanted: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    # For the rows whose label has been corrected at its source, the class that was reviewed.
+    corrected: dict[int, int] = field(default_factory=dict)
     # Verdicts that apply to no judged row, for the next review file to keep.
     carried: tuple[Ruling, ...] = ()
 
@@ -113,6 +115,12 @@ class Findings:
     def current(self) -> np.ndarray:
         """The given classes, as corrected by a person."""
         return np.where(self.reviewed, self.rival, self.labels.codes)
+
+    @property
+    def reviewed_as(self) -> np.ndarray:
+        codes = self.labels.codes.copy()
+        codes[list(self.corrected)] = list(self.corrected.values())
+        return codes
 
     @property
     def suggested(self) -> np.ndarray:

@@ -16,16 +16,20 @@ Fits = Callable[[Ruling, int], bool]
 
 
 class Placement(NamedTuple):
-    """Rows, each with its class or ``UNLABELED`` to drop it; and the verdicts that fit no row."""
+    """Rows, each with its class or ``UNLABELED`` to drop it; and the verdicts that fit no row.
+
+    ``given`` is the class that each row had when it was reviewed.
+    """
 
     rows: np.ndarray
     classes: np.ndarray
     unwanted: np.ndarray
+    given: np.ndarray
     unplaced: tuple[Ruling, ...] = ()
 
     def among(self, rows: np.ndarray) -> "Placement":
         wanted = np.isin(self.rows, rows)
-        return Placement(self.rows[wanted], self.classes[wanted], self.unwanted[wanted])
+        return Placement(*(column[wanted] for column in self[:4]))
 
 
 def place(review: Review, labels: Classes, keys: Keys) -> Placement:
@@ -39,29 +43,39 @@ def place(review: Review, labels: Classes, keys: Keys) -> Placement:
     codes = {folded(name): code for code, name in enumerate(labels.names)}
     codes |= {folded(name): code for code, name in enumerate(names)}
     codes |= {name: code for code, name in enumerate(names)}
+
+    def code_of(name: str) -> int | None:
+        return codes.get(name, codes.get(folded(name)))
+
     chosen, unplaced = {}, []
     found = _rows(review, keys, fits, set(names)) if review.rulings else []
     for ruling, row in zip(review.rulings, found, strict=True):
         if row is None or not (ruling.label is None or fits(ruling, row)):
             unplaced.append(ruling)
-        elif ruling.label is None:
-            chosen[row] = UNLABELED, ruling.unwanted
-        elif ruling.label == ruling.given and labels.codes[row] != UNLABELED:
-            chosen[row] = labels.codes[row], False
-        elif (code := codes.get(ruling.label, codes.get(folded(ruling.label)))) is not None:
-            chosen[row] = code, False
+            continue
+        now = int(labels.codes[row])
+        if ruling.label is None:
+            chosen[row] = UNLABELED, int(ruling.unwanted), now
+        elif ruling.label == ruling.given and now != UNLABELED:
+            chosen[row] = now, 0, now
+        elif (code := code_of(ruling.label)) is not None:
+            given = code_of(ruling.given) if code == now else None
+            chosen[row] = code, 0, now if given is None else given
         else:
             raise ValueError(
                 f"{review.source} gives sample {ruling.key} the unknown class {ruling.label!r}."
             )
-    classes, unwanted = np.array(list(chosen.values()), np.int64).reshape(-1, 2).T
-    return Placement(np.array(list(chosen), np.int64), classes, unwanted > 0, tuple(unplaced))
+    classes, unwanted, before = np.array(list(chosen.values()), np.int64).reshape(-1, 3).T
+    rows = np.array(list(chosen), np.int64)
+    return Placement(rows, classes, unwanted > 0, before, tuple(unplaced))
 
 
 def unplaced_note(review: Review, placement: Placement) -> list[str]:
     if not (unplaced := placement.unplaced):
         return []
-    listed = ", ".join(repr(ruling.key) for ruling in unplaced[:5]) + ", ..." * (len(unplaced) > 5)
+    listed = ", ".join(repr(ruling.key) for ruling in unplaced[:5]) + " and more" * (
+        len(unplaced) > 5
+    )
     return [
         f"{len(unplaced):,} verdict(s) in {review.source} were not applied, because the sample is "
         f"gone or has changed: {listed}."

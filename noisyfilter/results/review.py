@@ -18,7 +18,7 @@ def overruled(decided: Findings, review: Review, among: np.ndarray) -> Findings:
     if not review.rulings:
         return decided
     everywhere = place(review, decided.labels, decided.keys)
-    rows, rulings, unwanted, _ = everywhere.among(among)
+    rows, rulings, unwanted, before, _ = everywhere.among(among)
     findings = replace(decided, **{name: getattr(decided, name).copy() for name in COLUMNS})
     given, dropped = findings.labels.codes[rows], rulings == UNLABELED
     wrong = ~unwanted & (dropped | (rulings != given))
@@ -33,6 +33,9 @@ def overruled(decided: Findings, review: Review, among: np.ndarray) -> Findings:
     findings.notes = list(dict.fromkeys([*findings.notes, *unplaced_note(review, everywhere)]))
     elsewhere = everywhere.among(np.setdiff1d(everywhere.rows, rows))
     findings.carried = (*_still_named(review, everywhere, findings), *_rulings(findings, elsewhere))
+    findings.corrected = dict(
+        zip(rows[before != given].tolist(), before[before != given].tolist(), strict=True)
+    )
     return findings
 
 
@@ -40,23 +43,24 @@ def obeyed(findings: Findings) -> Review:
     """The verdicts on the reviewed rows, in their order, under the keys that they have now."""
     rows = np.flatnonzero(findings.reviewed)
     classes = np.where(findings.dropped[rows], UNLABELED, findings.rival[rows])
-    placement = Placement(rows, classes, np.isin(rows, findings.unwanted))
+    placement = Placement(
+        rows, classes, np.isin(rows, findings.unwanted), findings.reviewed_as[rows]
+    )
     return Review.of(findings.keys, _rulings(findings, placement))
 
 
 def rulings_on(findings: Findings, rows: np.ndarray) -> list[Ruling]:
     """That each of these rows has the class that was assigned to it."""
-    return _rulings(findings, Placement(rows, findings.assigned[rows], np.zeros(len(rows), bool)))
+    wanted, given = np.zeros(len(rows), bool), findings.labels.codes[rows]
+    return _rulings(findings, Placement(rows, findings.assigned[rows], wanted, given))
 
 
 def _rulings(findings: Findings, placement: Placement) -> list[Ruling]:
     names, keys = findings.class_names, findings.keys
     given, chosen = [*names, ""], [*names, None]
     return [
-        Ruling.on(keys, row, given[findings.labels.codes[row]], chosen[code])._replace(
-            unwanted=flag
-        )
-        for row, code, flag in zip(*(column.tolist() for column in placement[:3]), strict=True)
+        Ruling.on(keys, row, given[before], chosen[code])._replace(unwanted=flag)
+        for row, code, flag, before in zip(*(part.tolist() for part in placement[:4]), strict=True)
     ]
 
 

@@ -74,8 +74,8 @@ class DelimitedFile(TextFile):
                 cause = str(error).splitlines()[0].replace(str(sample), self.path.name)
                 raise ValueError(f"{self.path} is not a table: {cause}") from None
         # A sample without quotes says nothing about the rest of the file, so they are expected
-        # unless the sample has some that quote nothing, as tab-separated text often does.
-        literal = quote != '"' and '"' in text
+        # unless the text is tab-separated, where they often quote nothing.
+        literal = delimiter == "\t" and quote != '"' and '"' in text
         return {
             "delimiter": delimiter,
             "escapechar": escape if escape == "\\" else None,

@@ -17,8 +17,14 @@ class JsonLinesFile(TextFile):
     def parse(self, label: str) -> Any:
         pandas, objects, chunks = require("pandas", "report"), self._objects(), []
         while chunk := list(islice(objects, CHUNK_ROWS)):
-            # Nullable types, so that a missing value does not turn long ids into floats.
-            chunks.append(pandas.DataFrame(chunk, dtype=object).convert_dtypes())
+            cells = pandas.DataFrame(chunk, dtype=object)
+            # Whole numbers stay objects: beside a missing value, long ids would turn into floats.
+            whole = [
+                name for name in cells if pandas.api.types.infer_dtype(cells[name]) == "integer"
+            ]
+            typed = cells.infer_objects()
+            typed[whole] = cells[whole]
+            chunks.append(typed)
         return pandas.concat(chunks, ignore_index=True) if chunks else pandas.DataFrame()
 
     def records(self) -> Iterator[tuple[int | None, str]]:

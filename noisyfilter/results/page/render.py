@@ -111,6 +111,7 @@ def _cards(findings: Findings, rows: np.ndarray, previews: Previews) -> dict[str
         "fingerprint": [f"{mark:x}" if mark else "" for mark in keys.fingerprints[rows].tolist()],
         "copies": keys.copies[rows].tolist(),
         "given": findings.labels.codes[rows].tolist(),
+        "reviewedAs": findings.reviewed_as[rows].tolist(),
         "suggested": findings.rival[rows].tolist(),
         "score": findings.score[rows].astype(float).round(4).tolist(),
         "outcome": [OUTCOMES[place] for place in findings.outcomes[rows]],

@@ -1,7 +1,7 @@
 // Verdicts: those of earlier rounds, and this browser's edits on top of them.
 //
 // A choice is a class number, DROP, UNWANTED, or null for none. An edit is stored as
-// [choice, known, key, given, fingerprint, copies], which is enough to download it from a later
+// [choice, known, ...identify(row)], which is enough to download it from a later
 // page that has no card for the sample. `known` holds the choices that a review file could have
 // had for it at the time. A page with any other was made from a newer file, and that one wins.
 
@@ -14,7 +14,7 @@ const watchers = [];
 let edits = new Map();
 let atRisk = false;
 
-const identify = (row) => ["key", "given", "fingerprint", "copies"].map((name) => field(name, row));
+const identify = (row) => ["key", "given", "reviewedAs", "fingerprint", "copies"].map((name) => field(name, row));
 const choiceOf = (row) => (edits.has(row) ? edits.get(row)[0] : (earlier.get(row) ?? null));
 const isDropped = (row) => [DROP, UNWANTED].includes(choiceOf(row));
 const isOpen = (row) => choiceOf(row) === null;
@@ -65,7 +65,8 @@ function undo() {
 
 function entry(row) {
   const choice = choiceOf(row);
-  const [key, given, fingerprint, copies] = edits.get(row)?.slice(2) ?? identify(row);
+  const [key, now, before, fingerprint, copies] = edits.get(row)?.slice(2) ?? identify(row);
+  const given = choice === now ? before : now; // A correction that has been applied stays on record.
   const verdict = isDropped(row) ? "drop" : choice === given ? "keep" : "relabel";
   return {
     key,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import lightning as pl
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -77,12 +78,17 @@ def test_scan_samples_run(names):
     for row, (image, label) in enumerate(zip(names["x"], names["labels"], strict=True)):
         Path("photos", str(label)).mkdir(parents=True, exist_ok=True)
         Image.fromarray((image * 255).astype(np.uint8)).save(f"photos/{label}/{row}.png")
+    table = pd.DataFrame(names["x"].reshape(600, -1)).assign(income=names["labels"])
+    table.to_csv("adult.csv", index=False)
     lines = [line for page in PAGES for code in blocks(page, "sh") for line in code.splitlines()]
     commands = [
         shlex.split(line, comments=True) for line in lines if line.startswith("noisyfilter")
     ]
     assert commands
-    assert all(main(command[1:]) == 0 for command in commands)
+    for command in commands:
+        for earlier in Path().glob("fixed.*") if "apply" in command else ():
+            earlier.unlink()  # Pages repeat an example, and apply overwrites nothing.
+        assert main(command[1:]) == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,16 +2,15 @@
 
 import json
 import os
-import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
 import noisyfilter as nf
+from browsers import chromium
 from helpers import blobs, digits
 
 NAMES = ["<img src=x onerror=alert(1)>", "=1+1", 'crème "brûlée" <!--<script>']
@@ -19,13 +18,8 @@ NAMES = ["<img src=x onerror=alert(1)>", "=1+1", 'crème "brûlée" <!--<script>
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from noisyfilter.data.files import FORMATS, TableFile, open_table
 from noisyfilter.data.folder import ClassFolders
 from noisyfilter.data.keys import Keys, read_ids
 from noisyfilter.data.originals import Originals
+from noisyfilter.runtime.extras import require
 from noisyfilter.runtime.storage import read_arrays
 
 TABLE_OPTIONS = ("label", "id", "split", "ignore", "encoding")
@@ -83,6 +84,7 @@ def read_table(options: Namespace) -> Table:
     keys = originals.keys()
     if names is not None:
         keys = replace(keys, kind=f"column {folded_name(ids.name)}", names=names)
+    require("pyarrow", "report").default_memory_pool().release_unused()  # Of reading the columns.
     return Table(file, originals, keys, split)
 
 

@@ -62,7 +62,7 @@ def read_columns(frame: Any) -> list[Column]:
     columns = [part for name, cells in frame.items() for part in _flattened(name, cells)]
     step = max(1, len(frame) // SAMPLE)
     samples = [
-        cells.iloc[::step].dropna().astype(str) for _, cells in columns if cells.dtype.kind == "O"
+        cells.iloc[::step].dropna().astype(str) for _, cells in columns if cells.dtype.kind in "OU"
     ]
     # "1,234" alone could be either notation; the rest of the table tells which.
     votes = dict.fromkeys(notation.DECIMAL_MARKS, 0)

@@ -12,6 +12,8 @@ from noisyfilter.data.telltales import is_telltale
 
 # Up to this many columns, the default method also grows trees on them.
 WIDTH = 128
+# A pass holds its features three times over, so a very long table gets fewer of them.
+MAX_VALUES = 80_000_000
 MIN_COMPONENTS = 32
 FIT_ROWS, CHUNK_ROWS = 16_384, 65_536
 # Past this, categories share indicator columns.
@@ -51,13 +53,14 @@ class EncodedFrame:
         self._texts = _joined(texts) if texts else None
         self._narrow = [column for column in columns if column.kind == "categories"]
         self._wide: list[Column] = []
-        room = WIDTH if not texts and self._narrow_width <= WIDTH else WIDTH - MIN_COMPONENTS
+        width = min(WIDTH, max(MAX_VALUES // max(size, 1), WIDTH // 2))
+        room = width if not texts and self._narrow_width <= width else width - MIN_COMPONENTS
         while self._narrow and self._narrow_width > room:
             widest = int(np.argmax([len(column.levels) for column in self._narrow]))
             self._wide.append(self._narrow.pop(widest))
         self._axes = np.empty((0, 0))
         if texts or self._wide:
-            self._fit_components(fitted)
+            self._fit_components(fitted, width)
         self.shape = (size, self._narrow_width + self._axes.shape[1])
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
@@ -71,14 +74,14 @@ class EncodedFrame:
     def _narrow_width(self) -> int:
         return int(self._numbers.shape[1]) + sum(len(column.levels) for column in self._narrow)
 
-    def _fit_components(self, fitted: np.ndarray) -> None:
+    def _fit_components(self, fitted: np.ndarray, width: int) -> None:
         from sklearn.feature_extraction.text import TfidfTransformer
         from sklearn.utils.extmath import randomized_svd
 
         if self._texts:
             self._weighting = TfidfTransformer(sublinear_tf=True).fit(self._word_counts(fitted))
         matrix = self._sparse(fitted)
-        components = min(max(WIDTH - self._narrow_width, MIN_COMPONENTS), *matrix.shape)
+        components = min(max(width - self._narrow_width, MIN_COMPONENTS), *matrix.shape)
         axes = randomized_svd(matrix, components, n_iter=4, random_state=0)[2].T
         # So that neither drowns the other, the components vary as much as all the rest together.
         self._numbers /= np.where((spread := self._numbers[fitted].std(axis=0)) > 0, spread, 1)

@@ -8,6 +8,7 @@ import torch
 from noisyfilter.decide.copies import Arrangement
 from noisyfilter.methods.outliers import remoteness
 from noisyfilter.results.findings import MAP_ROWS, SHOWN_NEIGHBOURS, Surroundings
+from noisyfilter.runtime.devices import tiles
 from noisyfilter.runtime.distributed import Team
 from noisyfilter.search import Space
 
@@ -16,12 +17,21 @@ DUPLICATE_DISTANCE = 0.1
 MAP_WIDTH = 256
 
 
-def are_duplicates(space: Space, distances: np.ndarray, share: float) -> np.ndarray:
-    """For each of the ``distances`` from every row to its nearest neighbours."""
-    # In a few dimensions, unrelated samples fall close together by chance, so the bar is higher.
-    share = min(share, (0.1 / len(space)) ** (1 / space.features.shape[1]))
+def are_duplicates(
+    space: Space, ids: np.ndarray, distances: np.ndarray, share: float
+) -> np.ndarray:
+    """For each of every row's nearest neighbours: within ``share`` of the usual distance?"""
     usual = np.median(distances[:, :SHOWN_NEIGHBOURS][:, -1])
-    return (distances <= share * usual) & space.shows_copies
+    close = (distances <= share * usual) & space.shows_copies
+    # In a few dimensions, unrelated samples fall close together by chance, so the bar is higher.
+    # Two rows of a table may differ in only a few, however many columns it has.
+    rows, places = np.nonzero(close)
+    for tile in tiles(len(rows), 3 * space.features.shape[1], space.device):
+        pairs = rows[tile], places[tile]
+        differing = (space.features[pairs[0]] != space.features[ids[pairs]]).sum(dim=1)
+        dimensions = differing.clamp(min=1).cpu().numpy()
+        close[pairs] = distances[pairs] <= usual * (0.1 / len(space)) ** (1 / dimensions)
+    return close
 
 
 def survey(
@@ -36,7 +46,10 @@ def survey(
     found.neighbours[rows, : ids.shape[1]] = chosen[ids][stand_in]
     found.outlier[rows] = remoteness(space, labels)[1].cpu().numpy()[stand_in]
 
-    close, width = are_duplicates(space, distances, DUPLICATE_DISTANCE), space.features.shape[1]
+    close, width = (
+        are_duplicates(space, ids, distances, DUPLICATE_DISTANCE),
+        space.features.shape[1],
+    )
     codes = labels.cpu().numpy()
     # A twin with another label matters more than a nearer one with the same.
     twin = (close * (1 + (codes[ids] != codes[:, None]))).argmax(axis=1)

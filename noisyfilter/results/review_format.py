@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from noisyfilter.data.keys import NO_FINGERPRINT, ROW, Keys
-from noisyfilter.runtime.storage import check_format, encoding_of
+from noisyfilter.runtime.storage import check_format
 
 FORMAT, VERSION = "noisyfilter-review", 2
 # The reason for a drop that says nothing about the label: a copy, a leak or an outlier.
@@ -86,7 +86,7 @@ class Review:
                 "or delete it to go on without them."
             )
         try:
-            document = json.loads(content.decode(encoding_of(content)))
+            document = json.loads(content)
         except ValueError as error:
             raise ValueError(f"{path} is not a whole review file: {error}") from None
         check_format(document, FORMAT, VERSION, str(path))

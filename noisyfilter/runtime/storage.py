@@ -9,17 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, BinaryIO
 
-import chardet
 import numpy as np
-
-WESTERN = "cp1252"
-
-
-def encoding_of(content: bytes) -> str:
-    """Unicode, or what Western spreadsheets save. Other code pages cannot be told apart safely."""
-    candidates = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", WESTERN]
-    found = chardet.detect(content, max_bytes=len(content), include_encodings=candidates)
-    return found["encoding"] or "utf-8"
 
 
 def read_arrays(file: IO[bytes], complaint: str) -> dict[str, np.ndarray]:

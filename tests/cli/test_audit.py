@@ -37,7 +37,7 @@ def contents(folder):
 
 
 def review(choices, plain=False):
-    """From keys to labels, or None to drop. As the page writes it, or with only what is required."""
+    """From keys to labels, or None to drop. As the page writes it, or the bare minimum."""
     findings = nf.Result.load("report/result.npz")._findings
     keys, rows = findings.keys, {key: findings.keys.row_of(key) for key in choices}
     rulings = [

@@ -111,6 +111,7 @@ def test_parquet_keeps_its_schema(tmp_path):
         ("a.csv", b"x,label\n1,a\n2,b\n3,5,c\n", "line 4: 3 cells"),
         ("a.csv", b'x,label\n"1,5",a\n"2,b\n3,c\n', "line 3: a quote is not closed"),
         ("a.csv", "x,label\n1,\u3000猫\n".encode("cp932"), "--encoding"),
+        ("a.csv", b"PK\x03\x04" + bytes(range(32)) * 9, "not a text file"),
         ("a.jsonl", b'{"label": 1}\n{"label": ', "line 2"),
         ("a.json", b'[{"label": 1}]', "one JSON object a line"),
         ("a.parquet", b"PAR1 cut", "not a whole Parquet file"),

@@ -1,6 +1,5 @@
 """One way to drive a page in Chromium and in Firefox, with real clicks and key presses."""
 
-import gc
 import json
 import os
 import shutil
@@ -117,17 +116,19 @@ def chromium():
 @contextmanager
 def firefox(folder):
     from marionette_driver.marionette import Marionette
+    from mozprofile import Profile
 
     settings = {
         "browser.download.dir": str(folder),
         "browser.download.folderList": 2,
         "browser.download.alwaysOpenPanel": False,
     }
+    profile = Profile(str(folder / "profile"), preferences=settings)
     session = Marionette(
         bin=installed("firefox-esr", "firefox"),
         port=0,
         headless=True,
-        prefs=settings,
+        profile=profile,
         gecko_log=str(folder / "log"),
     )
     try:
@@ -136,4 +137,4 @@ def firefox(folder):
     finally:
         session.quit(in_app=False)
         session.cleanup()
-        gc.collect()  # Its profile is removed by a destructor, which fails at exit.
+        profile.restore = False  # pytest removes it. Its destructor would fail at exit.

@@ -25,7 +25,7 @@ def write_review(path, *verdicts, encoding="utf-8"):
     return path
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_ids_survive_sorting_and_added_rows_and_a_gone_one_is_reported(encoding, tmp_path):
     data, order = blobs(0), np.r_[599:1:-1, 0]
     ids, labels = np.array([f"é{row}" for row in range(600)]), np.array(list("abc"))[data.given]
@@ -75,7 +75,8 @@ def test_correcting_the_plainest_errors_at_the_source_does_not_hide_the_rest(tmp
     data.given[rows] = data.truth[rows]
     after = nf.detect(data.x, data.given, review=review)
     np.testing.assert_array_equal(after.flagged, before._findings.suspects)
-    assert after.noise_interval[0] < data.wrong.mean() < after.noise_interval[1]
+    assert after.noise_rate == pytest.approx(data.wrong.mean(), abs=0.02)
+    assert after.noise_interval[1] == pytest.approx(before.noise_interval[1] - 0.075, abs=0.005)
     assert obeyed(after._findings) == obeyed(before._findings)
 
 
@@ -116,6 +117,15 @@ def test_leaks_are_found_and_do_not_vouch_for_each_other(method):
     assert result.flagged[copies].all()
     assert result.to_pandas().groupby("split")["leaked"].sum().to_dict() == {"test": 4, "train": 4}
     assert not nf.detect(data.x, labels, method=method).leaked.any()
+
+
+def test_rows_that_share_their_categories_by_chance_are_no_leaks():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.choice(list("abc"), (1000, 6), p=[0.7, 0.2, 0.1]))
+    frame["age"], frame["pay"] = rng.normal(size=(2, 1000))
+    frame.iloc[1] = frame.iloc[0]
+    result = nf.detect(frame, frame["age"] > 0, split=np.arange(1000) % 2)
+    assert np.flatnonzero(result.leaked).tolist() == [0, 1]
 
 
 def pets():

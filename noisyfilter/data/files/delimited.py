@@ -31,13 +31,12 @@ class DelimitedFile(TextFile):
             chunks.append(arrow.table(cells, list(map(str, range(len(header))))))
         if not chunks:
             return pandas.DataFrame()
-        as_text = {arrow.string(): pandas.StringDtype("pyarrow")}.get
-        frame = arrow.concat_tables(chunks).to_pandas(types_mapper=as_text)
+        frame = arrow.concat_tables(chunks).to_pandas(types_mapper=pandas.ArrowDtype)
         return frame.set_axis([name.strip() for name in header], axis=1)
 
     def labels(self) -> Any:
         """Numbers if they are all written as such. Codes like 007 stay text."""
-        texts = super().labels().str.strip()
+        texts = super().labels().astype("string").str.strip()
         present = ~texts.str.lower().isin(_NO_NUMBER)
         if not texts[present].str.fullmatch(_WHOLE_NUMBER + r"(?:[.,][0-9]+)?").all():
             return texts.tolist()

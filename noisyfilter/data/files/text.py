@@ -7,15 +7,23 @@ from collections.abc import Iterator, Mapping, Set
 from typing import Any, BinaryIO
 
 from noisyfilter.data.files.contract import TableFile
-from noisyfilter.runtime.storage import WESTERN, encoding_of
+from noisyfilter.runtime.extras import require
+
+# Unicode, or what Western spreadsheets save. Other code pages cannot be told apart safely.
+WESTERN = "cp1252"
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", WESTERN)
 
 
 class TextFile(TableFile):
     def read(self, label: str, encoding: str | None) -> Any:
         content = self.path.read_bytes()
         self.check_limit("lines", content.count(b"\n") - 1)
+        options = {"max_bytes": len(content), "include_encodings": ENCODINGS}
+        name = encoding or require("chardet", "report").detect(content, **options)["encoding"]
+        if name is None:
+            raise ValueError(f"{self.path} is not a text file. Save a spreadsheet as CSV.")
         try:
-            self._encoding = codecs.lookup(encoding or encoding_of(content)).name
+            self._encoding = codecs.lookup(name).name
         except LookupError:
             raise ValueError(f"--encoding {encoding!r} is not a known encoding.") from None
         del content

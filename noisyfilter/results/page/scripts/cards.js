@@ -37,7 +37,7 @@ function makeCard(row, list, { drop: dropChoice = DROP, scored = true, neighbour
   const facts = make("div", { className: "facts" },
     make("small", {}, "Given"), make("span", { className: "given" }, className(given)),
     make("small", {}, scored ? "Suggested" : "Likeliest other"),
-    make("span", { className: "suggested" }, suggests ? className(suggested) : "none"),
+    make("span", { className: scored ? "suggested" : "" }, suggests ? className(suggested) : "none"),
     make("span", { className: "badge", hidden: !scored }, scoreText(field("score", row))));
   const near = neighbours ? details(row).neighbours : [];
   const captions = near.map(() => make("figcaption", {}));

@@ -6,7 +6,7 @@ function drawRate() {
   const end = Math.min(1, Math.ceil(10 * high + 0.5) / 10);
   const span = (from, to) => make("i", { style: `left: ${(100 * from) / end}%; width: ${(100 * (to - from)) / end}%` });
   $("rate").append(
-    make("span", { className: "caption" }, `Wrong among the given labels: ${percent(rate)}, with a 90% interval of ${percent(low)} to ${percent(high)}. The bar runs from 0 to ${percent(end)}.`),
+    make("span", { className: "caption" }, `The rate and its interval of ${percent(low)} to ${percent(high)}, on a scale from 0 to ${percent(end)}`),
     make("div", { className: "scale" }, span(low, high), span(rate, rate)));
 }
 

@@ -1,5 +1,6 @@
 """Runs the code samples of each page in order, on small data under the names that they use."""
 
+import json
 import logging
 import re
 import shlex
@@ -80,6 +81,9 @@ def test_scan_samples_run(names):
         Image.fromarray((image * 255).astype(np.uint8)).save(f"photos/{label}/{row}.png")
     table = pd.DataFrame(names["x"].reshape(600, -1)).assign(income=names["labels"])
     table.to_csv("adult.csv", index=False)
+    review = json.loads(Path("review.json").read_text())
+    review["verdicts"].pop()  # Rows shift after a drop, and only the page writes fingerprints.
+    Path("review.json").write_text(json.dumps(review))
     lines = [line for page in PAGES for code in blocks(page, "sh") for line in code.splitlines()]
     commands = [
         shlex.split(line, comments=True) for line in lines if line.startswith("noisyfilter")

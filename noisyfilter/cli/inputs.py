@@ -29,6 +29,7 @@ class Table:
     def samples(self) -> ArraySamples:
         samples = ArraySamples(self.originals, self.file.labels(), split=self.split)
         samples.keys, samples.notes = self.keys, [*self.file.notes, *samples.notes]
+        del self.originals.columns  # The samples have their own copy, and a pass needs the room.
         return samples
 
 
@@ -82,6 +83,7 @@ def read_table(options: Namespace) -> Table:
     originals = Originals(frame, ignored=[cells.name for cells in others if cells is not None])
     names = None if ids is None else read_ids(ids, len(frame), f"The values of --id {options.id}")
     keys = originals.keys()
+    keys = replace(keys, fingerprint=keys.fingerprints.take)
     if names is not None:
         keys = replace(keys, kind=f"column {folded_name(ids.name)}", names=names)
     require("pyarrow", "report").default_memory_pool().release_unused()  # Of reading the columns.

@@ -1,5 +1,6 @@
 """One way to drive a page in Chromium and in Firefox, with real clicks and key presses."""
 
+import gc
 import json
 import os
 import shutil
@@ -116,19 +117,17 @@ def chromium():
 @contextmanager
 def firefox(folder):
     from marionette_driver.marionette import Marionette
-    from mozprofile import Profile
 
     settings = {
         "browser.download.dir": str(folder),
         "browser.download.folderList": 2,
         "browser.download.alwaysOpenPanel": False,
     }
-    profile = Profile(str(folder / "profile"), preferences=settings)
     session = Marionette(
         bin=installed("firefox-esr", "firefox"),
         port=0,
         headless=True,
-        profile=profile,
+        prefs=settings,
         gecko_log=str(folder / "log"),
     )
     try:
@@ -137,4 +136,5 @@ def firefox(folder):
     finally:
         session.quit(in_app=False)
         session.cleanup()
-        profile.restore = False  # pytest removes it. Its destructor would fail at exit.
+        session.instance = None
+        gc.collect()  # Its profile is removed by a destructor, which would fail at exit.

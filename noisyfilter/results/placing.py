@@ -29,7 +29,8 @@ class Placement(NamedTuple):
 
     def among(self, rows: np.ndarray) -> "Placement":
         wanted = np.isin(self.rows, rows)
-        return Placement(*(column[wanted] for column in self[:4]))
+        rows, classes, unwanted, given = (column[wanted] for column in self[:4])
+        return Placement(rows, classes, unwanted, given)
 
 
 def place(review: Review, labels: Classes, keys: Keys) -> Placement:

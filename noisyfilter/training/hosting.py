@@ -5,6 +5,7 @@ from typing import Any
 
 from noisyfilter.results.result import Result
 from noisyfilter.training.noise_filter import NoiseFilter
+from noisyfilter.training.summary import hold_summary, log_summary
 
 
 class Host:
@@ -30,13 +31,22 @@ class Host:
         return self._cleaner.history if self._cleaner else []
 
 
+def end_run(cleaner: NoiseFilter) -> None:
+    hold_summary(cleaner._state)
+    log_summary()
+
+
 def step_figures(cleaner: NoiseFilter, epoch: int) -> dict[str, float]:
     """Step, and return a new pass's figures under names for a logger."""
     passes = len(cleaner.history)
     cleaner.step(epoch)
+    return latest_figures(cleaner) if len(cleaner.history) > passes else {}
+
+
+def latest_figures(cleaner: NoiseFilter) -> dict[str, float]:
     return {
         f"noisyfilter/{name}": float(value)
-        for row in cleaner.history[passes:]
+        for row in cleaner.history[-1:]
         for name, value in row.items()
         if name != "epoch"
     }

@@ -18,6 +18,7 @@ from noisyfilter.embed.scoring import LANDMARKS, ScoringSet
 from noisyfilter.methods import Verdict
 from noisyfilter.methods.noise_model import infer
 from noisyfilter.results.findings import Findings
+from noisyfilter.runtime.devices import stage_device
 from noisyfilter.search import Space
 
 SURELY_WRONG = 0.9
@@ -66,6 +67,14 @@ class MemorisationGuard:
             )
         return embedding
 
+    def is_inputs(self, embedding: Embedding, earlier: Findings) -> bool:
+        """Whether this pass and the earlier one both have only the inputs, which never change."""
+        plain = self.inputs.sample
+        return (
+            plain is not None
+            and plain.description == embedding.description == earlier.about["embedding"]
+        )
+
     @cached_property
     def _scoring(self) -> ScoringSet:
         return scoring_set(self.inputs.job)
@@ -80,8 +89,8 @@ class MemorisationGuard:
 
     def _verdict(self, features: torch.Tensor) -> Verdict:
         job = self.inputs.job
-        space = Space.of(features.to(job.device), job.search)
-        return infer(space, self._scoring.labels.to(job.device), landmarks=LANDMARKS)
+        space = Space.of(features.to(stage_device(job.device)), job.search)
+        return infer(space, self._scoring.labels.to(space.device), landmarks=LANDMARKS)
 
 
 def _sides_with(errors: np.ndarray, agrees: np.ndarray, other_classes: int) -> bool:
@@ -92,16 +101,24 @@ def _sides_with(errors: np.ndarray, agrees: np.ndarray, other_classes: int) -> b
     return bool(agrees[errors].mean() > MEMORISED_SHARE + luck)
 
 
-def with_earlier_suspects(judgement: Judgement, earlier: Findings) -> Judgement:
-    """An earlier suspect is cleared only once the features make its label likelier than not."""
-    findings = judgement.findings
-    held = earlier.flagged & ~earlier.reviewed & ~findings.flagged & (judgement.agreement < 0.5)
-    score = np.where(held, earlier.score, findings.score)
-    rival = np.where(held, earlier.rival, findings.rival)
-    notes = [*findings.notes, HELD] if held.sum() > findings.flagged.sum() else findings.notes
+def with_earlier_passes(judgement: Judgement, earlier: Findings) -> Judgement:
+    """Each score, averaged with the earlier passes', whose features had seen less of the labels.
+
+    Suspicion fades only as far as the features now side with the label, and an earlier suspect is
+    cleared only once they make it likelier than not.
+    """
+    findings, agreement = judgement.findings, judgement.agreement
+    if not (findings.calibrated and earlier.calibrated):
+        return judgement
+    past = np.where(earlier.reviewed, findings.score, earlier.score)
+    weight = np.where(past > findings.score, 1 - agreement, np.minimum(2 * agreement, 0.5))
+    score = findings.score + weight * (past - findings.score)
+    held = earlier.flagged & ~earlier.reviewed & ~findings.flagged & (agreement < 0.5)
     findings = replace(
-        findings, flagged=findings.flagged | held, score=score, rival=rival, notes=notes
+        findings,
+        flagged=findings.flagged | held,
+        score=score.astype(np.float32),
+        rival=np.where(held, earlier.rival, findings.rival),
+        notes=[*findings.notes, HELD] if held.sum() > findings.flagged.sum() else findings.notes,
     )
-    return judgement._replace(
-        findings=findings, sure=np.where(held, earlier.relabeled, judgement.sure)
-    )
+    return Judgement(findings, np.where(held, earlier.relabeled, judgement.sure), agreement)

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from torch.utils.data import DataLoader
 
-from noisyfilter.data.datasets import DatasetSamples
+from noisyfilter.data.datasets import DatasetSamples, Reading
 from noisyfilter.data.keys import Keys
 from noisyfilter.data.pixels import PixelRange
 from noisyfilter.data.targets.classes import Classes, check_are_classes
@@ -100,7 +100,7 @@ class FolderSamples(DatasetSamples):
                 f"{images.root} has no readable image in a class folder, like cat/1.jpg."
             )
         loader: Any = DataLoader(cast(Any, images), 64, num_workers=workers)
-        super().__init__(images, None, loader, seed=seed)
+        super().__init__(images, None, Reading.of(loader), seed=seed)
         self._labels = Classes.read([images.label(index) for index in range(len(images))])
         check_are_classes(self._labels)
         self.splits, root = images.splits, os.path.abspath(images.root)

@@ -1,5 +1,6 @@
 """Runs the code samples of each page in order, on small data under the names that they use."""
 
+import json
 import logging
 import re
 import shlex
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import lightning as pl
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -77,12 +79,20 @@ def test_scan_samples_run(names):
     for row, (image, label) in enumerate(zip(names["x"], names["labels"], strict=True)):
         Path("photos", str(label)).mkdir(parents=True, exist_ok=True)
         Image.fromarray((image * 255).astype(np.uint8)).save(f"photos/{label}/{row}.png")
+    table = pd.DataFrame(names["x"].reshape(600, -1)).assign(income=names["labels"])
+    table.to_csv("adult.csv", index=False)
+    review = json.loads(Path("review.json").read_text())
+    review["verdicts"].pop()  # Rows shift after a drop, and only the page writes fingerprints.
+    Path("review.json").write_text(json.dumps(review))
     lines = [line for page in PAGES for code in blocks(page, "sh") for line in code.splitlines()]
     commands = [
         shlex.split(line, comments=True) for line in lines if line.startswith("noisyfilter")
     ]
     assert commands
-    assert all(main(command[1:]) == 0 for command in commands)
+    for command in commands:
+        for earlier in Path().glob("fixed.*") if "apply" in command else ():
+            earlier.unlink()  # Pages repeat an example, and apply overwrites nothing.
+        assert main(command[1:]) == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -13,7 +13,7 @@ from noisyfilter.data.datasets import DatasetSamples, Reading
 from noisyfilter.data.keys import Keys
 from noisyfilter.data.pixels import PixelRange
 from noisyfilter.data.targets.classes import Classes, check_are_classes
-from noisyfilter.data.tensors import as_tensor, channels_first
+from noisyfilter.data.tensors import as_tensor, channels_first, opaque
 from noisyfilter.runtime.console import progress
 from noisyfilter.runtime.extras import require
 
@@ -113,7 +113,7 @@ def open_image(path: Path) -> Any:
         upright = require("PIL.ImageOps", "report").exif_transpose(image)
     if upright.mode == "F" or upright.mode.startswith("I"):  # A plain convert would clip these.
         return PixelRange.of(channels_first(as_tensor(upright)[None])).picture(upright)
-    return upright.convert("RGB")
+    return opaque(upright)
 
 
 def _is_wanted(path: str) -> bool:

@@ -93,9 +93,12 @@ class Space:
             return part
         places = torch.full((len(self),), -1, device=self.device)
         places[rows] = torch.arange(len(rows), device=self.device)
-        ids = places[self.found.ids[rows]]
-        order = (ids < 0).byte().argsort(dim=1, stable=True)[:, :k]
-        ids, distances = ids.gather(1, order), self.found.distances[rows].gather(1, order)
+        ids, distances = places.new_empty(len(rows), k), self.features.new_empty(len(rows), k)
+        for tile in tiles(len(rows), 8 * self.found.ids.shape[1], self.device):
+            kept = places[self.found.ids[rows[tile]]]
+            order = (kept < 0).byte().argsort(dim=1, stable=True)[:, :k]
+            ids[tile] = kept.gather(1, order)
+            distances[tile] = self.found.distances[rows[tile]].gather(1, order)
         short = (ids[:, -1] < 0).nonzero()[:, 0]
         if len(short) * len(rows) <= EXACT_ROWS["cpu"] ** 2:  # Else a new search costs less.
             if len(short):

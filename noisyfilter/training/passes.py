@@ -82,7 +82,7 @@ class Passes:
         if learns and same_terms and last and embedding and self.guard.is_inputs(embedding, last):
             return Step(state, last, embedding.notes)
         judgement = judge(job, embedding, self.pipeline.method, review)
-        if learns and last:
+        if learns and last and last.labels.matches(judgement.findings.labels):
             judgement = with_earlier_passes(judgement, last)
         findings = masked_for_training(self.pipeline.decide(job, embedding, judgement, review))
         sure = np.flatnonzero(findings.flagged & (findings.wrongness > SURELY_WRONG))

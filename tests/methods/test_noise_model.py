@@ -49,7 +49,8 @@ def test_evidence_ignores_a_samples_own_label():
     before = support()
     labels[5] = (labels[5] + 1) % 3
     change = (support() - before).abs().amax(dim=1)
-    assert change[5] < 0.005 and change.max() > 3 * change[5]
+    assert change[5] <= 3e-3
+    assert change.max() > 0.03
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,8 @@ def test_overlap_is_not_taken_for_noise(classes, gap):
     assert nf.detect(data.x, data.given).flagged.mean() <= 0.05
 
 
-def test_says_when_the_rate_is_uncertain():
+def test_leaves_overlap_alone_and_says_when_the_rate_is_uncertain():
+    assert untouched(nf.detect(*blobs(0, (300,) * 8, gap=2)[:2]))
     with pytest.warns(UserWarning, match="overlap.*uncertain"):
         assert untouched(nf.detect(*blobs(0, (300,) * 8, gap=1)[:2]))
 

@@ -44,8 +44,8 @@ class MemorisationGuard:
 
         ``sure_errors`` are rows that an earlier pass found wrong, and the model has trained on.
         """
-        scoring, plain = self._scoring, self.inputs.sample
-        if not scoring.usable or (plain and embedding.description == plain.description):
+        scoring = self._scoring
+        if self.are_inputs(embedding.description) or not scoring.usable:
             return embedding
         places = job.sample(SAMPLE_ROWS)[scoring.rows.numpy()]
 
@@ -67,13 +67,10 @@ class MemorisationGuard:
             )
         return embedding
 
-    def is_inputs(self, embedding: Embedding, earlier: Findings) -> bool:
-        """Whether this pass and the earlier one both have only the inputs, which never change."""
+    def are_inputs(self, *descriptions: str) -> bool:
+        """Whether the features so described are all the inputs alone, which never change."""
         plain = self.inputs.sample
-        return (
-            plain is not None
-            and plain.description == embedding.description == earlier.about["embedding"]
-        )
+        return plain is not None and set(descriptions) == {plain.description}
 
     @cached_property
     def _scoring(self) -> ScoringSet:

@@ -79,7 +79,13 @@ class Passes:
 
         memory = {} if preview is None else {"preview": preview}
         state = replace(state, last_due=epoch, features=features, memory=memory)
-        if learns and same_terms and last and embedding and self.guard.is_inputs(embedding, last):
+        if (
+            learns
+            and same_terms
+            and last
+            and embedding
+            and self.guard.are_inputs(embedding.description, last.about["embedding"])
+        ):
             return Step(state, last, embedding.notes)
         judgement = judge(job, embedding, self.pipeline.method, review)
         if learns and last and last.labels.matches(judgement.findings.labels):

@@ -17,6 +17,7 @@ from noisyfilter.runtime.devices import tiles
 NEGLIGIBLE = 0.02
 # Even the clearest label keeps these odds of a hidden error.
 DOUBT_FLOOR = 0.005
+# A new label that leans on the wrong one, and not on the features alone, must be this likely.
 CERTAIN = 0.97
 
 

@@ -53,6 +53,26 @@ def corrupt(truth: np.ndarray, kind: str, share: float, seed: int = 0) -> np.nda
     return classes[codes]
 
 
+def corrupt_tags(truth: np.ndarray, share: float, seed: int = 0) -> np.ndarray:
+    """A share of the rows loses one tag, gains one, or both, each as often."""
+    rng, given = np.random.default_rng(seed), truth.copy()
+    for row in rng.choice(len(truth), round(share * len(truth)), replace=False):
+        for now in ([1], [0], [1, 0])[rng.integers(3)]:
+            if len(tags := np.flatnonzero(truth[row] == now)):
+                given[row, rng.choice(tags)] = 1 - now
+    return given
+
+
+def corrupt_numbers(truth: np.ndarray, share: float, seed: int = 0) -> np.ndarray:
+    """A share of the rows takes another row's value, at least one standard deviation away."""
+    rng, given = np.random.default_rng(seed), truth.copy()
+    rows = rng.choice(len(truth), round(share * len(truth)), replace=False)
+    while len(rows):
+        given[rows] = truth[rng.integers(len(truth), size=len(rows))]
+        rows = rows[np.abs(given[rows] - truth[rows]) < truth.std()]
+    return given
+
+
 def given_labels(root: Path, name: str, truth: np.ndarray, noise: str, seed: int = 0) -> np.ndarray:
     """Labels under ``clean``, ``sym15``, ``pair30`` and the like, or a CIFAR-10N label set."""
     if noise == "clean":

@@ -72,6 +72,7 @@ def fit(
     augment: Callable[[torch.Tensor], torch.Tensor],
     rate: float = 3e-3,
     bfloat16: bool = False,
+    loss: Callable[..., torch.Tensor] = nn.functional.cross_entropy,
 ) -> None:
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, epochs * len(loader))
@@ -83,7 +84,7 @@ def fit(
             with torch.autocast("cpu", enabled=bfloat16):
                 logits = model(augment(batch))
             optimizer.zero_grad()
-            nn.functional.cross_entropy(logits.float(), labels).backward()
+            loss(logits.float(), labels).backward()
             optimizer.step()
             schedule.step()
 

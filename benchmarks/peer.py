@@ -7,9 +7,14 @@ import warnings
 import numpy as np
 from cleanlab import Datalab
 from cleanlab.filter import find_label_issues
+from cleanlab.multilabel_classification import filter as tag_filter
+from cleanlab.multilabel_classification import rank as tag_rank
+from cleanlab.regression.learn import CleanLearning
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegression
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_predict
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler, normalize
 
@@ -34,6 +39,28 @@ def setups(features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
         linear = cross_val_predict(model, features, codes, cv=5, method="predict_proba")
         probabilities = {"vote": vote, "linear": linear, "mean": (vote + linear) / 2}
         return {name: find_label_issues(codes, p, n_jobs=1) for name, p in probabilities.items()}
+
+
+def other_targets(x: np.ndarray, given: np.ndarray, task: str) -> tuple[np.ndarray, np.ndarray]:
+    """Flags and scores, from five-fold logistic regression for tags. For numbers, from a linear
+    or a boosted model, whichever predicts a held-out fifth better.
+    """
+    features = hand_scaled(x)
+    if task == "multilabel":
+        model = OneVsRestClassifier(LogisticRegression(max_iter=200))
+        probabilities = cross_val_predict(model, features, given, cv=5, method="predict_proba")
+        lists = [np.flatnonzero(row).tolist() for row in given]
+        flagged = tag_filter.find_label_issues(lists, probabilities, n_jobs=1)
+        return flagged, -tag_rank.get_label_quality_scores(lists, probabilities)
+    held_out = np.arange(len(given)) % 5 == 0
+
+    def error(model: LinearRegression) -> float:
+        model.fit(features[~held_out], given[~held_out])
+        return np.abs(model.predict(features[held_out]) - given[held_out]).mean()
+
+    model = min(LinearRegression(), HistGradientBoostingRegressor(random_state=0), key=error)
+    issues = CleanLearning(model, seed=0).find_label_issues(features, given.astype(float))
+    return issues["is_label_issue"].to_numpy(), -issues["label_quality"].to_numpy()
 
 
 def datalab(features: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -14,9 +14,9 @@ from noisyfilter.data import ArraySamples, Samples
 from noisyfilter.data.arrays import frame_samples
 from noisyfilter.data.columns import is_frame
 from noisyfilter.data.probabilities import read_pred_probs, regrouped
-from noisyfilter.data.targets import Classes
+from noisyfilter.data.targets import check_task, read_targets
 from noisyfilter.decide.acting import ACTIONS, act
-from noisyfilter.decide.judging import Judgement, judge
+from noisyfilter.decide.judging import Judgement, check_method, judge
 from noisyfilter.decide.leaks import find_leaks
 from noisyfilter.decide.meanings import settled
 from noisyfilter.decide.safeguards import MIN_SAMPLES
@@ -93,6 +93,7 @@ def detect(
     x: Any,
     labels: Any,
     *,
+    task: str = "auto",
     pred_probs: Any = None,
     ids: Any = None,
     split: Any = None,
@@ -110,8 +111,10 @@ def detect(
     Args:
         x: An array, tensor, data frame or SciPy sparse matrix with one row or image a sample.
             It may be None if ``pred_probs`` is given.
-        labels: One class a sample, or one-hot rows. None, NaN and -100 mean unlabeled.
+        labels: A class, a set of tags, or numbers for each sample. None and NaN mean unlabeled.
             If ``x`` is a data frame, this may name its column, and so may ``ids`` and ``split``.
+        task: ``"multiclass"``, ``"multilabel"`` or ``"regression"``. By default, fractional
+            numbers mean regression, and multi-hot rows or lists of tags mean multi-label.
         pred_probs: Class probabilities from a model that did not train on that sample, such as
             cross-validation gives, with columns in sorted class order. They are further evidence.
         ids: A stable key for each sample, by which verdicts find it. By default a file's path, a
@@ -130,19 +133,20 @@ def detect(
     """
     started = perf_counter()
     pipeline = Pipeline.of(embed, method, action, seed)
+    check_task(task)
     if x is None and pred_probs is None:
         raise TypeError("detect needs x, pred_probs or both; got None for each.")
     if pred_probs is not None and not isinstance(pipeline.method, NoiseModel):
         raise ValueError(f"Only the default method takes pred_probs, got method={method!r}.")
     verdicts = Review() if review is None else Review.load(review)
     if is_frame(x):
-        samples: Samples = frame_samples(x, labels, ids=ids, split=split, show=show)
+        samples: Samples = frame_samples(x, labels, task=task, ids=ids, split=split, show=show)
     elif x is None:
         pipeline = replace(pipeline, embedder=Probabilities())
-        columns = read_pred_probs(pred_probs, Classes.read(labels))[0]
-        samples = ArraySamples(columns, labels, ids=ids, split=split, show=show)
+        columns = read_pred_probs(pred_probs, read_targets(labels, task))[0]
+        samples = ArraySamples(columns, labels, task=task, ids=ids, split=split, show=show)
     else:
-        samples = ArraySamples(x, labels, ids=ids, split=split, show=show)
+        samples = ArraySamples(x, labels, task=task, ids=ids, split=split, show=show)
     if pred_probs is not None:
         pred_probs, classes = read_pred_probs(pred_probs, samples.labels())
         samples = samples.relabelled(classes)
@@ -157,6 +161,7 @@ def audit(pipeline: Pipeline, job: Pass, review: Review) -> Result:
     """One pass over all the rows of some data, outside any training."""
     samples = job.samples
     job = replace(job, autocast=autocast_dtype(job.device))
+    check_method(pipeline.method, samples.labels().task)
     place(review, samples.labels(), samples.keys)  # A wrong file should fail before the long work.
     with isolated(job.seed, job.device):
         embedding = pipeline.embed(job)

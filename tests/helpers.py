@@ -22,7 +22,7 @@ class Data(NamedTuple):
 
     @property
     def wrong(self):
-        return self.given != self.truth
+        return (self.given != self.truth).reshape(len(self.x), -1).any(axis=1)
 
     def dataset(self):
         """Items are (input, given label, row)."""
@@ -51,6 +51,26 @@ def blobs(noise=0.1, sizes=(200, 200, 200), gap=10.0, width=8, seed=0, pair=Fals
 def digits(noise=0.2, pair=False):
     x, truth = load_digits(return_X_y=True)
     return Data(x.astype(np.float32) / 16, corrupt(truth, noise, pair=pair), truth)
+
+
+def tagged(noise=0.2, size=800, tags=6, seed=0):
+    """Each tag shifts a column of its own. A wrong row has lost a tag, or gained one."""
+    rng = np.random.default_rng(seed)
+    truth = rng.random((size, tags)) < 0.3
+    x = rng.normal(size=(size, 8)) + 7 * truth @ np.eye(tags, 8)
+    given, rows = truth.copy(), rng.choice(size, round(noise * size), replace=False)
+    given[rows, rng.integers(tags, size=len(rows))] ^= True
+    return Data(*(part.astype(np.float32) for part in (x, given, truth)))
+
+
+def measured(noise=0.1, size=800, seed=0):
+    """A curved function of three columns. A wrong value is off by three to five."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(size, 8))
+    truth = 2 * x[:, 0] + np.sin(2 * x[:, 1]) + x[:, 2] + 0.1 * rng.normal(size=size)
+    given, rows = truth.copy(), rng.choice(size, round(noise * size), replace=False)
+    given[rows] += rng.choice([-1, 1], len(rows)) * rng.uniform(3, 5, len(rows))
+    return Data(*(part.astype(np.float32) for part in (x, given, truth)))
 
 
 def f1(flagged, wrong):

@@ -13,12 +13,13 @@ from torch.distributed.fsdp import FullyShardedDataParallel
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, Subset
 
 import noisyfilter as nf
-from helpers import assert_obeys, blobs, served
+from helpers import assert_obeys, blobs, measured, served, tagged
 from noisyfilter.lightning import NoiseFilterCallback
 from noisyfilter.runtime import distributed
 from noisyfilter.search import space
 
 SMALL, LARGE = blobs(0.2, (200, 200, 201), gap=4), blobs(0.2, (1000, 1000, 1001), gap=4)
+OTHER_TARGETS = {"tags": tagged(size=601), "numbers": measured(size=601)}
 
 
 class Encoder(nn.Module):
@@ -61,6 +62,14 @@ def plain_ddp(data):
     cleaner.step(0)
     assert_obeys(cleaner.result, *served(loader))
     return decisions(cleaner.result), model.module.embedded
+
+
+def other_targets(data):
+    loader = sharded(data.dataset())
+    cleaner = nf.NoiseFilter(loader)
+    cleaner.step(0)
+    assert_obeys(cleaner.result, *served(loader))
+    return decisions(cleaner.result)
 
 
 def failure_on_one_rank():
@@ -195,6 +204,7 @@ if __name__ == "__main__":
     seen = {
         "small": plain_ddp(SMALL),
         "large": plain_ddp(LARGE),
+        **{name: other_targets(data) for name, data in OTHER_TARGETS.items()},
         "failure": failure_on_one_rank(),
         "shards": shards_of_their_own(),
         "accelerate": under_accelerate(),

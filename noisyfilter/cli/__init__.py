@@ -10,6 +10,7 @@ import torch
 from noisyfilter.cli.apply import apply
 from noisyfilter.cli.scan import EMBEDDERS, scan
 from noisyfilter.methods import NAMED
+from noisyfilter.runtime.checks import TASKS
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -60,6 +61,7 @@ def _add_reading_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--review", type=Path, metavar="FILE", help="verdicts downloaded from a report")
     add("--label", metavar="COLUMN", help="a table's column of labels")
+    add("--task", default="auto", choices=TASKS, help="the kind of label (default: auto)")
     add("--id", metavar="COLUMN", help="a table's column that identifies each row")
     add("--encoding", help="of a text file, such as cp932 (default: Unicode or Windows-1252)")
     add(

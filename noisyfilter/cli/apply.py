@@ -7,11 +7,13 @@ from argparse import Namespace
 from itertools import chain, count
 from pathlib import Path
 
+import numpy as np
+
 from noisyfilter.cli.changes import BY_FILTER, BY_REVIEW, Changes, sure_relabels
 from noisyfilter.cli.inputs import check_outside, kind_of, read_folder, read_table
 from noisyfilter.data.files import FORMATS
 from noisyfilter.data.folder import ClassFolders, FolderSamples
-from noisyfilter.data.targets import Classes
+from noisyfilter.data.targets import NO_ROW, read_targets
 from noisyfilter.results.review import Review
 from noisyfilter.runtime.console import progress
 from noisyfilter.runtime.storage import replacing, staging
@@ -64,18 +66,26 @@ def _check_places(kind: str, options: Namespace, listing: Path) -> None:
 
 def _copy_table(options: Namespace, reviews: dict[str, Review], copy: Path) -> Changes:
     table = read_table(options)
-    changes = Changes.of(Classes.read(table.file.labels()), table.keys, reviews)
-    # A new label is written as the file itself writes that class.
-    lenders = {row: int(changes.labels.exemplars[code]) for row, code in changes.relabeled.items()}
+    labels = read_targets(table.file.labels(options.task), options.task)
+    changes = Changes.of(labels, table.keys, reviews)
+    rows, codes = np.array(list(changes.relabeled), np.int64), labels.codes.copy()
+    codes[rows] = list(changes.relabeled.values())
+    # A new class is written as the file itself writes that class.
+    lenders = changes.labels.rows_with(codes)[rows]
+    lent, new = lenders != NO_ROW, rows[lenders == NO_ROW]
+    label_rows = dict(zip(rows[lent].tolist(), lenders[lent].tolist(), strict=True))
+    values = [np.asarray(value).tolist() for value in changes.labels.decode(codes)[new]]
     with replacing(copy) as file:
-        table.file.write(file, lenders, changes.dropped)
+        table.file.write(
+            file, label_rows, changes.dropped, dict(zip(new.tolist(), values, strict=True))
+        )
     shutil.copymode(options.path, copy)
     return changes
 
 
 def _copy_folder(images: ClassFolders, changes: Changes, copy: Path) -> dict[int, str]:
     """Links become plain files. Returns the new paths of the relabeled samples."""
-    changed = {images.paths[row] for row in changes.classes}
+    changed = {images.paths[row] for row in changes.codes}
     targets = {path: path for path in images.files if path not in changed}
     taken, new_paths = {path.casefold() for path in targets}, {}
     for row, code in sorted(changes.relabeled.items()):

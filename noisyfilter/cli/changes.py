@@ -1,13 +1,13 @@
 """What ``apply`` is to change, and the list of it that goes with the copy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from noisyfilter.data.keys import Keys
-from noisyfilter.data.targets import UNLABELED, Classes
+from noisyfilter.data.targets import UNLABELED, Targets, as_text
 from noisyfilter.results.archive import read_findings
 from noisyfilter.results.placing import place, unplaced_note
 from noisyfilter.results.review import Review, rulings_on
@@ -28,47 +28,53 @@ def sure_relabels(path: Path) -> Review:
 
 @dataclass(frozen=True)
 class Changes:
-    """``classes`` has the new class of each changed row, or ``UNLABELED`` to drop it."""
+    """``codes`` has the new target of each changed row, or ``UNLABELED`` to drop it."""
 
-    labels: Classes
+    labels: Targets
     keys: Keys
-    classes: dict[int, int]
+    codes: dict[int, int]
     deciders: dict[int, str]
     unplaced: list[tuple[Ruling, str]]
     notes: list[str]
 
     @classmethod
-    def of(cls, labels: Classes, keys: Keys, reviews: dict[str, Review]) -> "Changes":
+    def of(cls, labels: Targets, keys: Keys, reviews: dict[str, Review]) -> "Changes":
         """Later reviews overrule earlier ones."""
         changes = cls(labels, keys, {}, {}, [], [])
         for decider, review in reviews.items():
-            placement = place(review, labels, keys)
-            for row, code in zip(placement.rows.tolist(), placement.classes.tolist(), strict=True):
-                changes.classes[row], changes.deciders[row] = code, decider
+            placement = place(review, changes.labels, keys)
+            changes = replace(changes, labels=placement.labels)
+            for row, code in zip(placement.rows.tolist(), placement.codes.tolist(), strict=True):
+                changes.codes[row], changes.deciders[row] = code, decider
                 if code == labels.codes[row] != UNLABELED:
-                    del changes.classes[row]
+                    del changes.codes[row]
             changes.unplaced.extend((ruling, decider) for ruling in placement.unplaced)
             changes.notes.extend(unplaced_note(review, placement))
         return changes
 
     @property
     def dropped(self) -> set[int]:
-        return {row for row, code in self.classes.items() if code == UNLABELED}
+        return {row for row, code in self.codes.items() if code == UNLABELED}
 
     @property
     def relabeled(self) -> dict[int, int]:
-        return {row: code for row, code in self.classes.items() if code != UNLABELED}
+        return {row: code for row, code in self.codes.items() if code != UNLABELED}
 
     def write_list(self, file: IO[bytes], new_keys: dict[int, str]) -> None:
-        names = [*self.labels.names, ""]
+        def text(code: int) -> str:
+            return as_text(self.labels.name(code, self.labels.names))
+
         lines: list[tuple[object, ...]] = [
             (
                 *(row, self.keys[row], "dropped" if code == UNLABELED else "relabeled"),
-                *(names[self.labels.codes[row]], names[code], self.deciders[row]),
+                *(text(self.labels.codes[row]), text(code), self.deciders[row]),
                 new_keys.get(row, ""),
             )
-            for row, code in sorted(self.classes.items())
+            for row, code in sorted(self.codes.items())
         ]
-        lines += [("", r.key, "not applied", r.given, r.label, by, "") for r, by in self.unplaced]
+        lines += [
+            ("", r.key, "not applied", as_text(r.given), as_text(r.label or ""), by, "")
+            for r, by in self.unplaced
+        ]
         columns = np.array(lines, object).reshape(-1, len(HEADER)).T
         write_csv(file, dict(zip(HEADER, columns, strict=True)))

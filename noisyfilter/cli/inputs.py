@@ -26,8 +26,8 @@ class Table:
     keys: Keys
     split: Any
 
-    def samples(self) -> ArraySamples:
-        samples = ArraySamples(self.originals, self.file.labels(), split=self.split)
+    def samples(self, task: str = "auto") -> ArraySamples:
+        samples = ArraySamples(self.originals, self.file.labels(task), task=task, split=self.split)
         samples.keys, samples.notes = self.keys, [*self.file.notes, *samples.notes]
         del self.originals.columns  # The samples have their own copy, and a pass needs the room.
         return samples
@@ -52,6 +52,8 @@ def kind_of(options: Namespace) -> str:
         )
     if given := [f"--{name}" for name in TABLE_OPTIONS if getattr(options, name) is not None]:
         raise ValueError(f"{' and '.join(given)}: only for tables, and {path} is none.")
+    if path.is_dir() and options.task not in ("auto", "multiclass"):
+        raise ValueError(f"--task {options.task}: class folders give each sample one class.")
     return "folder" if path.is_dir() else "arrays"
 
 
@@ -90,11 +92,13 @@ def read_table(options: Namespace) -> Table:
     return Table(file, originals, keys, split)
 
 
-def read_npz(path: Path) -> ArraySamples:
+def read_npz(path: Path, task: str) -> ArraySamples:
     with path.open("rb") as file:
         arrays = read_arrays(
             file, f"{path} is cut off, damaged or not an .npz file of plain arrays"
         )
     if not {"x", "y"} <= set(arrays):
         raise ValueError(f"{path} must hold arrays named x and y, but has {list(arrays)}.")
-    return ArraySamples(arrays["x"], arrays["y"], ids=arrays.get("ids"), split=arrays.get("split"))
+    return ArraySamples(
+        arrays["x"], arrays["y"], task=task, ids=arrays.get("ids"), split=arrays.get("split")
+    )

@@ -42,7 +42,11 @@ def _samples(kind: str, options: Namespace) -> Samples:
     if kind == "folder":
         workers = min(torch.get_num_threads() // 4, 8)  # On few cores, the maths needs them all.
         return FolderSamples(read_folder(options), workers, options.seed)
-    return read_table(options).samples() if kind == "table" else read_npz(options.path)
+    return (
+        read_table(options).samples(options.task)
+        if kind == "table"
+        else read_npz(options.path, options.task)
+    )
 
 
 def _method(options: Namespace) -> Method:

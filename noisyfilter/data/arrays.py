@@ -14,7 +14,7 @@ from noisyfilter.data.frames import encode_frame
 from noisyfilter.data.keys import Keys, as_texts, read_ids
 from noisyfilter.data.originals import Originals
 from noisyfilter.data.samples import NonFiniteError, Prepare, Samples
-from noisyfilter.data.targets.classes import Classes, check_are_classes
+from noisyfilter.data.targets import Targets, read_targets
 from noisyfilter.data.telltales import label_columns
 from noisyfilter.data.tensors import MAX_IMAGE_VALUES, as_tensor
 from noisyfilter.runtime.checks import MAX_SAMPLES, check_count
@@ -24,22 +24,29 @@ from noisyfilter.runtime.devices import CPU_TILE_BYTES
 class ArraySamples(Samples):
     """``x`` may be the ``Originals`` of a frame, whose columns are then read only once."""
 
-    _labels: Classes
+    _labels: Targets
 
     def __init__(
-        self, x: Any, labels: Any, *, ids: Any = None, split: Any = None, show: Any = None
+        self,
+        x: Any,
+        labels: Any,
+        *,
+        task: str = "auto",
+        ids: Any = None,
+        split: Any = None,
+        show: Any = None,
     ) -> None:
         table = Originals(x) if is_frame(x) else x if isinstance(x, Originals) else None
         self._x: Any = _as_rows(x) if table is None else table.frame
         size = len(self)
         check_count("The number of samples", size, 0, MAX_SAMPLES)
-        self._labels = Classes.read(labels)
+        self._labels = read_targets(labels, task)
         if len(self._labels) != size:
             raise ValueError(
                 f"x and labels must have one entry a sample, got {size} rows in x and "
                 f"{len(self._labels)} labels."
             )
-        check_are_classes(self._labels)
+        self._labels.check()
         self.ids = None if ids is None else read_ids(ids, size)
         self.splits = None if split is None else as_texts(split, size, "split")
         self._table, self.originals = table, table if show is None else Originals(show)
@@ -50,7 +57,7 @@ class ArraySamples(Samples):
         self._blanked: list[int] = []
         self._row_size = 1 << 14
         if table is not None:
-            self._x, self.notes = encode_frame(table.features, self._labels.codes)
+            self._x, self.notes = encode_frame(table.features, self._labels)
         if isinstance(self._x, list):
             if self.originals is None and size and isinstance(self._x[0], str):
                 self.originals = Originals(self._x, may_be_files=False)
@@ -68,7 +75,7 @@ class ArraySamples(Samples):
     def __len__(self) -> int:
         return len(self._x) if isinstance(self._x, list) else int(self._x.shape[0])
 
-    def labels(self) -> Classes:
+    def labels(self) -> Targets:
         return self._labels
 
     def inputs(self, rows: np.ndarray) -> Sequence[Any]:
@@ -123,7 +130,7 @@ class ArraySamples(Samples):
 
     def _blank_label_columns(self) -> None:
         """Zeros keep the width that the user's own embedder expects."""
-        found = label_columns(self._x, self._labels.codes)
+        found = label_columns(self._x, self._labels)
         if 0 < len(found) < self._x.shape[1]:
             self._blanked = found
             listed = ", ".join(map(str, found[:10]))
@@ -145,7 +152,13 @@ class ArraySamples(Samples):
 
 
 def frame_samples(
-    frame: Any, labels: Any, *, ids: Any = None, split: Any = None, show: Any = None
+    frame: Any,
+    labels: Any,
+    *,
+    task: str = "auto",
+    ids: Any = None,
+    split: Any = None,
+    show: Any = None,
 ) -> ArraySamples:
     """``labels``, ``ids`` and ``split`` may each be the name of a column."""
     if isinstance(labels, str | int):
@@ -157,7 +170,7 @@ def frame_samples(
             place = find_column(list(frame.columns), name, argument)
             given[argument] = frame.iloc[:, place]
             ignored.append(frame.columns[place])
-    return ArraySamples(Originals(frame, ignored=ignored), labels, show=show, **given)
+    return ArraySamples(Originals(frame, ignored=ignored), labels, task=task, show=show, **given)
 
 
 def _as_rows(x: Any) -> Any:

@@ -14,7 +14,8 @@ from noisyfilter.data.batching import Collated, Prepared
 from noisyfilter.data.items import LabelKey, Unbatched, fetch, label_of
 from noisyfilter.data.names import class_names, file_paths
 from noisyfilter.data.samples import Prepare, Samples
-from noisyfilter.data.targets.classes import Classes, as_numpy, check_are_classes
+from noisyfilter.data.targets import Targets, read_targets
+from noisyfilter.data.targets.arrays import as_array, as_numpy, as_texts
 from noisyfilter.data.tensors import Stack, UnreadableInputError
 from noisyfilter.runtime.distributed import Team
 from noisyfilter.runtime.isolation import own_randomness
@@ -65,6 +66,7 @@ class DatasetSamples(Samples):
         label: LabelKey,
         reading: Reading,
         *,
+        task: str = "auto",
         view: Any = None,
         seed: int = 0,
         ids: list[str] | None = None,
@@ -75,28 +77,28 @@ class DatasetSamples(Samples):
                     f"{name} must hold the same samples as the wrapped dataset, got {len(given)} "
                     f"samples against {len(dataset)}."
                 )
-        self.dataset, self.ids = dataset, ids
+        self.dataset, self.ids, self._task = dataset, ids, task
         self._label, self._reading, self._seed, self._size = label, reading, seed, len(dataset)
         self._items = Unbatched(dataset) if reading.by_lists else dataset
         self._view = self._items if view is None else view
         if reading.by_lists and type(view) is type(dataset):
             self._view = Unbatched(view)
         self._seen: dict[int, Any] = {}
-        self._labels: Classes | None = None
+        self._labels: Targets | None = None
         self.batch_size = reading.batch_size or 32
 
     def __len__(self) -> int:
         return self._size
 
-    def labels(self) -> Classes:
+    def labels(self) -> Targets:
         if self._labels is None:
             labels = self.given(np.arange(len(self)))
-            check_are_classes(labels)
+            labels.check()
             self._labels = labels
             self._seen.clear()
         return self._labels
 
-    def given(self, rows: np.ndarray) -> Classes:
+    def given(self, rows: np.ndarray) -> Targets:
         if self._labels is not None:
             return super().given(rows)
         # Labels come with every read, so those of embedded rows cost nothing more.
@@ -108,7 +110,7 @@ class DatasetSamples(Samples):
             for _ in self._read(self._items, chunks, _nothing):
                 pass
             self._pool_labels(wanted)
-        return Classes.read([self._seen[row] for row in wanted])
+        return read_targets([self._seen[row] for row in wanted], self._task)
 
     def check_labels(self) -> None:
         """Labels come free with the features. Read them first only if they look like ids."""
@@ -131,7 +133,7 @@ class DatasetSamples(Samples):
             return
         some = np.unique(np.random.default_rng(0).integers(len(self), size=16))
         labels = self._current_labels(some)
-        if not _same(labels.given, self._current_labels(some, seed=1).given):
+        if labels != self._current_labels(some, seed=1):
             raise ValueError(
                 "The dataset gives a sample another label each time that it is read, so there is "
                 "none to judge. Inject noise once, outside __getitem__, and mix labels in the "
@@ -144,15 +146,15 @@ class DatasetSamples(Samples):
             content = Stack.like(inputs)(inputs).double().sum().item()
         except UnreadableInputError:
             content = None
-        if len(set(world.exchange(repr((len(self), labels.given.tolist(), content))))) == 1:
+        if len(set(world.exchange(repr((len(self), labels, content))))) == 1:
             self.team = world
 
     def has_same_labels(self, rows: np.ndarray) -> bool:
         """Whether the dataset still gives ``rows`` the labels that were read from it."""
-        return not len(rows) or _same(self.labels().given[rows], self._current_labels(rows).given)
+        return not len(rows) or as_texts(self.given(rows).given) == self._current_labels(rows)
 
-    def _current_labels(self, rows: np.ndarray, seed: int = 0) -> Classes:
-        return Classes.read(_Chunks(self._items, self._label, [rows], _nothing, seed)[0][0])
+    def _current_labels(self, rows: np.ndarray, seed: int = 0) -> list[str]:
+        return as_texts(as_array(_Chunks(self._items, self._label, [rows], _nothing, seed)[0][0]))
 
     def current_inputs(self, rows: np.ndarray, seed: int) -> Sequence[Any]:
         """The inputs of the dataset itself, even where there is a view."""
@@ -233,12 +235,6 @@ class _Chunks(Dataset[Any]):
                         f"Could not read sample {row}{path}: {type(error).__name__}: {error}"
                     ) from error
             raise
-
-
-def _same(first: np.ndarray, second: np.ndarray) -> bool:
-    """As values or as text, since 1 is read as 1.0 beside a NaN, and NaN equals nothing."""
-    pairs = zip(first.tolist(), second.tolist(), strict=True)
-    return all(str(a) == str(b) or (a == b) is True for a, b in pairs)
 
 
 def _nothing(items: list[Any]) -> None:

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 from noisyfilter.data.datasets import DatasetSamples, Reading
 from noisyfilter.data.keys import Keys
 from noisyfilter.data.pixels import PixelRange
-from noisyfilter.data.targets.classes import Classes, check_are_classes
+from noisyfilter.data.targets import Classes
 from noisyfilter.data.tensors import as_tensor, channels_first, opaque
 from noisyfilter.runtime.console import progress
 from noisyfilter.runtime.extras import require
@@ -102,7 +102,7 @@ class FolderSamples(DatasetSamples):
         loader: Any = DataLoader(cast(Any, images), 64, num_workers=workers)
         super().__init__(images, None, Reading.of(loader), seed=seed)
         self._labels = Classes.read([images.label(index) for index in range(len(images))])
-        check_are_classes(self._labels)
+        self._labels.check()
         self.splits, root = images.splits, os.path.abspath(images.root)
         self.keys = Keys.of_files([os.path.join(root, path) for path in images.paths], root)
 

@@ -8,6 +8,7 @@ import scipy.sparse
 
 from noisyfilter.data.columns import Column
 from noisyfilter.data.entries import sparse_word_counts
+from noisyfilter.data.targets import Targets
 from noisyfilter.data.telltales import is_telltale
 
 # Up to this many columns, the default method also grows trees on them.
@@ -22,9 +23,9 @@ MAX_CATEGORIES = 4096
 PREDICTORS = 32
 
 
-def encode_frame(columns: list[Column], codes: np.ndarray) -> tuple[Any, list[str]]:
+def encode_frame(columns: list[Column], targets: Targets) -> tuple[Any, list[str]]:
     """The inputs, and what the user should know about them."""
-    telltale = [is_telltale(column, codes) for column in columns]
+    telltale = [is_telltale(column, targets) for column in columns]
     if all(telltale):
         telltale = [False] * len(columns)
     used = [column for column, out in zip(columns, telltale, strict=True) if not out]
@@ -35,7 +36,7 @@ def encode_frame(columns: list[Column], codes: np.ndarray) -> tuple[Any, list[st
         raise ValueError("The table has no columns with values in them, apart from the labels.")
     if all(column.kind in ("text", "names") for column in used):
         return _joined(used), notes
-    return EncodedFrame(used, len(codes)), notes
+    return EncodedFrame(used, len(targets)), notes
 
 
 class EncodedFrame:

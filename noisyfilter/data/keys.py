@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from noisyfilter.data.columns import Column, folded_name
-from noisyfilter.data.targets.classes import as_numpy
+from noisyfilter.data.targets.arrays import as_numpy
 from noisyfilter.runtime.console import progress
 from noisyfilter.runtime.extras import require
 from noisyfilter.runtime.storage import digest

@@ -62,4 +62,8 @@ def _undecorated(texts: Any) -> Any:
     texts = texts.str.replace(r"^(.*[0-9])-$", r"-\1", regex=True)
     units = texts.iloc[:1000].str.extract("[0-9]([^0-9]*)$")[0].value_counts()
     # What follows one number alone is a remark, as in "4+", and not the column's unit.
-    return texts.str.removesuffix(units.index[0]) if units.max() > 1 and units.index[0] else texts
+    return (
+        texts.str.removesuffix(units.index[0])
+        if len(units) and units.iloc[0] > 1 and units.index[0]
+        else texts
+    )

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from noisyfilter.data.targets import UNLABELED, Classes
+from noisyfilter.data.targets import UNLABELED, Classes, Targets
+from noisyfilter.data.targets.classes import SUM_TOLERANCE
 from noisyfilter.data.tensors import as_tensor
 
-# Wide enough for probabilities that were rounded, or computed in half precision.
-SUM_TOLERANCE = 0.05
 
-
-def read_pred_probs(pred_probs: Any, labels: Classes) -> tuple[np.ndarray, Classes]:
+def read_pred_probs(pred_probs: Any, labels: Targets) -> tuple[np.ndarray, Classes]:
     """(samples, classes) in float32, and the labels whose classes its columns are."""
+    if not isinstance(labels, Classes):
+        raise ValueError(f"pred_probs needs classes, and these labels are task={labels.task!r}.")
     matrix = as_tensor(pred_probs).float().cpu().numpy()
     if labels.is_minus_one_unclear and matrix.shape[1:] == (2,):
         labels = labels.renumbered(np.array([UNLABELED, 0, 1]))
@@ -38,9 +38,9 @@ def read_pred_probs(pred_probs: Any, labels: Classes) -> tuple[np.ndarray, Class
     return matrix[:, columns], labels
 
 
-def regrouped(pred_probs: np.ndarray, before: Classes, after: Classes) -> np.ndarray:
+def regrouped(pred_probs: np.ndarray, before: Targets, after: Targets) -> np.ndarray:
     """With the columns of merged classes added up, and those of unlabeled ones left out."""
-    if len(before.classes) == len(after.classes):
+    if not isinstance(before, Classes) or len(before.classes) == len(after.classes):
         return pred_probs
     merged = pred_probs @ (after.codes[before.exemplars, None] == np.arange(len(after.classes)))
     return merged / merged.sum(axis=1, keepdims=True).clip(min=1e-12)

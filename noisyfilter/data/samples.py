@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from noisyfilter.data.keys import ID, Keys
-from noisyfilter.data.targets import Classes
+from noisyfilter.data.targets import Targets
 from noisyfilter.runtime.console import progress
 from noisyfilter.runtime.devices import with_room
 from noisyfilter.runtime.distributed import Team
@@ -43,7 +43,7 @@ class Samples(ABC):
 
     team = Team()
     batch_size = 256
-    _labels: Classes | None
+    _labels: Targets | None
     # What the user should know about how the data was read.
     notes: Sequence[str] = ()
     # One text a sample, where the user gave them.
@@ -56,7 +56,7 @@ class Samples(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def labels(self) -> Classes:
+    def labels(self) -> Targets:
         """The given labels of all rows."""
 
     @abstractmethod
@@ -84,9 +84,9 @@ class Samples(ABC):
         finally:
             self.team = team
 
-    def given(self, rows: np.ndarray) -> Classes:
+    def given(self, rows: np.ndarray) -> Targets:
         """The labels of some rows, numbered among themselves."""
-        return Classes.read(self.labels().given[rows])
+        return self.labels().take(rows)
 
     def names(self, rows: np.ndarray) -> list[str] | None:
         """File paths or index values, where the data has them."""
@@ -107,7 +107,7 @@ class Samples(ABC):
         keys = keys if self.ids is None else replace(keys, kind=ID, names=self.ids)
         return replace(keys, class_names=self.class_names())
 
-    def relabelled(self, labels: Classes) -> "Samples":
+    def relabelled(self, labels: Targets) -> "Samples":
         """The same samples, with their labels read as other classes."""
         other = copy.copy(self)
         other._labels = labels

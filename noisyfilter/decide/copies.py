@@ -17,7 +17,9 @@ class Arrangement(NamedTuple):
     stand_in: torch.Tensor
 
 
-def arrange(features: torch.Tensor, labels: torch.Tensor, seed: int, merge: bool) -> Arrangement:
+def arrange(
+    features: torch.Tensor, labels: torch.Tensor, classes: torch.Tensor, seed: int, merge: bool
+) -> Arrangement:
     """Order rows along a random direction, so that their given order has no say in any result.
 
     With ``merge``, copies that share a label count once: they must not vouch for each other.
@@ -35,7 +37,7 @@ def arrange(features: torch.Tensor, labels: torch.Tensor, seed: int, merge: bool
         is_first = ~_repeats(features, order, keys)
         group, sorted_labels = is_first.cumsum(0) - 1, labels[order]
         dissent = torch.bincount(group, (sorted_labels != sorted_labels[is_first][group]).float())
-        dominant = 2 * torch.bincount(group)[group] > torch.bincount(labels)[sorted_labels]
+        dominant = 2 * torch.bincount(group)[group] > torch.bincount(classes)[classes[order]]
         stays = is_first | (dissent[group] > 0) | dominant
     stand_in = torch.empty_like(order).index_put_((order,), stays.cumsum(0) - 1)
     return Arrangement(order[stays].cpu(), stand_in.cpu())

@@ -37,7 +37,7 @@ def find_leaks(job: Pass, embedding: Embedding | None) -> Splits | None:
 
 def _copy_groups(job: Pass, features: torch.Tensor, share: float) -> np.ndarray:
     alike = torch.zeros(len(features), dtype=torch.int64, device=features.device)
-    chosen, stand_in = arrange(features, alike, job.seed, merge=True)
+    chosen, stand_in = arrange(features, alike, alike, job.seed, merge=True)
     distinct = features.index_select(0, chosen.to(features.device))
     backend = choose_backend(job.search, features.device)
     space = Space(distinct, backend, job.seed, unit=normalise_(distinct))

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import torch
 
-from noisyfilter.data.targets import UNLABELED, Classes
+from noisyfilter.data.targets import UNLABELED, Classes, Targets
 from noisyfilter.data.targets.classes import folded
 from noisyfilter.embed import Embedding
 from noisyfilter.methods.signal import beats_chance
@@ -22,10 +22,13 @@ MINUS_ONE = {
 }
 
 
-def settled(labels: Classes, embedding: Embedding | None) -> tuple[Classes, list[str]]:
+def settled(labels: Targets, embedding: Embedding | None) -> tuple[Targets, list[str]]:
     """The classes that the labels of all rows stand for, and notes on what changed."""
+    if not isinstance(labels, Classes):
+        return labels, []
     if labels.is_minus_one_unclear:
-        codes, notes = minus_one(labels, np.arange(len(labels)), embedding, Team())
+        is_class, notes = minus_one(labels, np.arange(len(labels)), embedding, Team())
+        codes = np.array([0 if is_class else UNLABELED, 1, 2])
     else:
         codes, notes = _spellings(labels, embedding)
     if np.array_equal(codes, np.arange(len(codes))):
@@ -34,14 +37,13 @@ def settled(labels: Classes, embedding: Embedding | None) -> tuple[Classes, list
 
 
 def minus_one(
-    labels: Classes, rows: np.ndarray, embedding: Embedding | None, team: Team
-) -> tuple[np.ndarray, list[str]]:
-    """For each class its own code, or ``UNLABELED``. Unlabeled samples are a mix of the classes."""
-    codes = np.arange(len(labels.classes))
-    if embedding is None or not labels.is_minus_one_unclear:
-        return codes, []
+    labels: Targets, rows: np.ndarray, embedding: Embedding | None, team: Team
+) -> tuple[bool, list[str]]:
+    """Whether code 0 is a label. It may be -1 for unlabeled samples, which mix the classes."""
+    if embedding is None or not (isinstance(labels, Classes) and labels.is_minus_one_unclear):
+        return True, []
     is_class = team.lead(lambda: _is_no_mixture(embedding.features, labels.codes[rows]))
-    return codes if is_class else np.array([UNLABELED, 1, 2]), [MINUS_ONE[is_class]]
+    return is_class, [MINUS_ONE[is_class]]
 
 
 def _is_no_mixture(features: torch.Tensor, codes: np.ndarray) -> bool:

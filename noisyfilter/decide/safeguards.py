@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from noisyfilter.data.targets import UNLABELED, Classes
+from noisyfilter.data.targets import UNLABELED, Targets
 from noisyfilter.results.findings import Findings
 
 # Smaller classes are left alone, and no class is cut below this size.
@@ -11,21 +11,21 @@ MIN_SAMPLES = 10
 CONFLICT_SHARE, CONFLICT_SIZE = 0.4, 10
 
 
-def judgeable(codes: np.ndarray, labels: Classes) -> tuple[np.ndarray, list[str]]:
+def judgeable(codes: np.ndarray, labels: Targets) -> tuple[np.ndarray, list[str]]:
     """Positions of the labelled samples in classes large enough to judge, and notes on the rest."""
-    notes = []
-    sizes = np.bincount(codes[codes != UNLABELED], minlength=len(labels.classes))
-    places = np.flatnonzero(np.append(sizes, 0)[codes] >= MIN_CLASS_SIZE)
+    notes, classes = [], labels.class_of(codes)
+    sizes = np.bincount(classes[classes != UNLABELED])
+    places = np.flatnonzero(np.append(sizes, 0)[classes] >= MIN_CLASS_SIZE)
     tiny = np.flatnonzero((sizes > 0) & (sizes < MIN_CLASS_SIZE))
-    if len(places) < MIN_SAMPLES or (sizes >= MIN_CLASS_SIZE).sum() < 2:
+    if len(places) < MIN_SAMPLES or np.ptp(codes[places]) == 0:
         notes.append(
-            f"Left the labels alone: judging them takes {MIN_SAMPLES} samples, in at least two "
-            f"classes of {MIN_CLASS_SIZE} or more. Got {sizes.sum()} labelled sample(s) in "
-            f"{(sizes > 0).sum()} class(es)."
+            f"Left the labels alone: judging them takes {MIN_SAMPLES} samples that are not all "
+            f"labelled alike, and in a class {MIN_CLASS_SIZE} or more. Got {sizes.sum()} labelled "
+            f"sample(s) with {len(np.unique(codes[codes != UNLABELED]))} different label(s)."
         )
         return places[:0], notes
     if len(tiny):
-        names = ", ".join(repr(labels.show(code)) for code in tiny[:10])
+        names = ", ".join(repr(labels.names[code]) for code in tiny[:10])
         notes.append(
             f"Kept {len(tiny)} class(es) with fewer than {MIN_CLASS_SIZE} samples unjudged: "
             f"{names}{', ...' if len(tiny) > 10 else ''}."
@@ -51,8 +51,8 @@ def conflicts(
 
 def spared(findings: Findings, change: np.ndarray) -> np.ndarray:
     """The least suspect samples of each class that ``change`` would all but empty."""
-    codes, spare = findings.labels.codes, np.zeros_like(change)
-    left = np.bincount(codes[findings.judged & ~change], minlength=len(findings.labels.classes))
+    codes, spare = findings.labels.class_of(findings.labels.codes), np.zeros_like(change)
+    left = np.bincount(codes[findings.judged & ~change], minlength=codes.max(initial=0) + 1)
     for code in np.unique(codes[change][left[codes[change]] < MIN_CLASS_SIZE]):
         lost = np.flatnonzero(change & (codes == code))
         least_suspect = lost[np.argsort(findings.score[lost], kind="stable")]

@@ -35,7 +35,12 @@ def are_duplicates(
 
 
 def survey(
-    space: Space, labels: torch.Tensor, rows: np.ndarray, arrangement: Arrangement, size: int
+    space: Space,
+    labels: torch.Tensor,
+    classes: torch.Tensor,
+    rows: np.ndarray,
+    arrangement: Arrangement,
+    size: int,
 ) -> Surroundings:
     """``space`` holds ``rows[arrangement.chosen]`` of a dataset with ``size`` rows."""
     if space.found is None:  # This may run later, on one rank.
@@ -44,7 +49,7 @@ def survey(
     ids, distances = (column.cpu().numpy() for column in space.neighbours(SHOWN_NEIGHBOURS))
     found = Surroundings.empty(size)
     found.neighbours[rows, : ids.shape[1]] = chosen[ids][stand_in]
-    found.outlier[rows] = remoteness(space, labels)[1].cpu().numpy()[stand_in]
+    found.outlier[rows] = remoteness(space, classes)[1].cpu().numpy()[stand_in]
 
     close, width = (
         are_duplicates(space, ids, distances, DUPLICATE_DISTANCE),

@@ -14,8 +14,8 @@ COMPONENTS, MANY_CLASSES = 128, 100
 
 def scoring_set(job: Pass) -> ScoringSet:
     """Its rows are positions in ``job.sample(SAMPLE_ROWS)``."""
-    codes = job.samples.given(job.rows[job.sample(SAMPLE_ROWS)]).codes
-    return ScoringSet.pick(codes, SCORING_ROWS, job.search, job.seed)
+    targets = job.samples.given(job.rows[job.sample(SAMPLE_ROWS)])
+    return ScoringSet.pick(targets, SCORING_ROWS, job.search, job.seed)
 
 
 def prepare(job: Pass, sample: torch.Tensor) -> View:
@@ -25,7 +25,9 @@ def prepare(job: Pass, sample: torch.Tensor) -> View:
     """
     device, scoring = with_room(job.device, 1 << 29), scoring_set(job)
     views = list(candidate_views(sample, device))
-    components = COMPONENTS * (2 if scoring.usable and scoring.labels.max() >= MANY_CLASSES else 1)
+    components = COMPONENTS * (
+        2 if scoring.usable and scoring.outputs.shape[1] > MANY_CLASSES else 1
+    )
 
     def projection(matrix: torch.Tensor) -> Projection | None:
         if not matrix.is_sparse and matrix.shape[1] <= components:

@@ -1,69 +1,114 @@
-"""A kernel ridge classifier whose prediction for a sample never uses that sample's label."""
+"""Ridge regression whose prediction for a sample never uses that sample's target."""
 
-from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from noisyfilter.runtime.devices import dots, tiles
 from noisyfilter.runtime.isolation import shuffled_rows
 
 MAX_LANDMARKS = 1024
-FIT_ROWS, FIT_ROWS_PER_CLASS = 65_536, 256
-FEW_CLASSES = 30
+FIT_ROWS, FIT_ROWS_PER_OUTPUT = 65_536, 256
+# Up to this many similarities are computed once and kept.
+KEPT_VALUES = 1 << 24
 PENALTIES = torch.logspace(-3, 2.5, 12, dtype=torch.float64, device="cpu")
 
+Rows = slice | torch.Tensor
 
-def probe_scores(
-    features: torch.Tensor, labels: torch.Tensor, seed: int, landmarks: int = MAX_LANDMARKS
-) -> Iterator[tuple[slice, torch.Tensor]]:
-    """Ridge regression from Gaussian similarities with landmarks to one-hot labels.
 
-    Yields tiles of rows, each with its (rows, classes) leave-one-out scores.
-    """
-    classes, device = int(labels.max()) + 1, features.device
-    fitted = shuffled_rows(len(features), seed, device)[
-        : max(FIT_ROWS, FIT_ROWS_PER_CLASS * classes)
-    ]
-    kernel = Kernel(features[fitted[: min(landmarks, max(len(features) // 2, 256))]])
-    whole = kernel(features) if len(tiles(len(features), kernel.width, device)) == 1 else None
+class Probe:
+    """From Gaussian similarities with landmarks; or with no landmarks, from the features."""
 
-    def similarities(rows: slice | torch.Tensor) -> torch.Tensor:
-        return kernel(features[rows]) if whole is None else whole[rows]
+    def __init__(
+        self, features: torch.Tensor, outputs: int, seed: int, landmarks: int = MAX_LANDMARKS
+    ) -> None:
+        count, self._features = len(features), features
+        order = shuffled_rows(count, seed, features.device)
+        self.fitted = order[: max(FIT_ROWS, FIT_ROWS_PER_OUTPUT * outputs)]
+        self.is_fitted = torch.zeros_like(order, dtype=torch.bool).index_fill_(0, self.fitted, True)
+        self.expand: Kernel | Centred = (
+            Kernel(features[order[: min(landmarks, max(count // 2, 256))]])
+            if landmarks
+            else Centred(features[self.fitted])
+        )
+        self.width = self.expand.width
+        self._whole = self.expand(features) if count * self.width <= KEPT_VALUES else None
+        self._spectrum: tuple[torch.Tensor, torch.Tensor] | None = None
 
-    sums, gram = (features.new_zeros(size, kernel.width) for size in (classes, kernel.width))
-    for tile in tiles(len(fitted), 2 * kernel.width, device):
-        values = similarities(fitted[tile])
-        sums.index_add_(0, labels[fitted[tile]], values)
-        columns = values.T.contiguous()
-        for start in range(0, kernel.width, 256):  # The decomposition reads one triangle only.
-            block = slice(start, start + 256)
-            gram[start:, block] += dots(columns[start:], columns[block])
-    prior = torch.bincount(labels[fitted], minlength=classes) / len(fitted)
-    sums -= prior[:, None] * sums.sum(dim=0)
-    basis = _ridge_basis(gram, sums, prior, len(fitted))
-    weights = sums @ basis.T @ basis
-    is_fitted = torch.zeros_like(labels, dtype=torch.bool).index_fill_(0, fitted, True)
+    def fit(self, outputs: Any) -> "Ridge":
+        """``outputs`` is a sparse matrix with a row a sample."""
+        device, fitted = self._features.device, self.fitted.sort().values
+        known, sums = outputs[fitted.cpu().numpy()], np.zeros((outputs.shape[1], self.width), "f")
+        gram, total = self._features.new_zeros(self.width, self.width), torch.zeros(())
+        for tile in tiles(len(fitted), 2 * self.width, device):
+            values = self.expanded(tile if len(fitted) == len(self.is_fitted) else fitted[tile])
+            sums += known[tile].T @ values.cpu().numpy()
+            total = total + values.sum(dim=0)
+            if self._spectrum is None:
+                _add_lower_triangle(gram, values)
+        self._spectrum = self._spectrum or torch.linalg.eigh(gram.cpu().double())
+        mean = torch.from_numpy(known.sum(axis=0) / len(fitted)).to(gram)
+        centred = torch.from_numpy(sums).to(device) - mean[:, None] * total
+        variance = np.square(known.data, dtype=float).sum() - len(fitted) * float(mean @ mean)
+        spectrum, axes = self._spectrum
+        basis = _ridge_basis(spectrum, axes, centred, variance, len(fitted))
+        return Ridge(self, outputs, mean, centred @ basis.T @ basis, basis)
 
-    def scores(rows: slice | torch.Tensor) -> torch.Tensor:
-        values, inside = similarities(rows), is_fitted[rows]
-        # The share of a sample's prediction that its own label makes up.
+    def expanded(self, rows: Rows) -> torch.Tensor:
+        return self.expand(self._features[rows]) if self._whole is None else self._whole[rows]
+
+
+class Ridge(NamedTuple):
+    """A fitted probe. It predicts how far each output lies above its ``mean``."""
+
+    probe: Probe
+    outputs: Any
+    mean: torch.Tensor
+    weights: torch.Tensor
+    basis: torch.Tensor
+
+    def held_out(self, rows: Rows = slice(None)) -> torch.Tensor:
+        values, inside = self.probe.expanded(rows), self.probe.is_fitted[rows]
+        # The share of a sample's prediction that its own target makes up.
         leverage = values.new_zeros(len(values), 1)
-        projected = dots(values if inside.all() else values[inside], basis)
+        projected = dots(values if inside.all() else values[inside], self.basis)
         leverage[inside] = torch.linalg.vector_norm(projected, dim=1, keepdim=True).square()
-        predicted = dots(values, weights).addcmul_(leverage, prior)
-        predicted.scatter_add_(1, labels[rows, None], -leverage)
+        predicted = dots(values, self.weights).addcmul_(leverage, self.mean)
+        places, columns, own = entries(self.outputs, rows, values.device)
+        predicted[places, columns] -= leverage[places, 0] * own
         return predicted.div_((1 - leverage).clamp(min=0.01))
 
-    gain = 1.0
-    if classes > FEW_CLASSES:
-        # Among many classes, least squares ranks well but stays near zero. Scaled so that its
-        # best guess claims its true hit rate, it can stand beside the votes.
-        checked = fitted[-kernel.width :]  # The first ones are the landmarks.
-        best = scores(checked).max(dim=1)
-        hits = (best.indices == labels[checked]).float().mean()
-        gain = max(1.0, float(hits / best.values.mean().clamp(min=1e-3)))
-    for rows in tiles(len(labels), 2 * kernel.width + 3 * classes, device, at_least=256):
-        yield rows, scores(rows).mul_(gain).add_(prior)
+    def of_others(self, features: torch.Tensor) -> torch.Tensor:
+        return dots(self.probe.expand(features), self.weights)
+
+
+def entries(
+    matrix: Any, rows: Rows, device: torch.device
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Of some rows of a sparse matrix: each entry's place among them, its column and its value."""
+    part = matrix[rows if isinstance(rows, slice) else rows.cpu().numpy()].tocoo()
+    places, columns, values = (torch.tensor(a).to(device) for a in (part.row, part.col, part.data))
+    return places.long(), columns.long(), values
+
+
+def _add_lower_triangle(gram: torch.Tensor, values: torch.Tensor) -> None:
+    """The decomposition reads no more of it."""
+    columns = values.T.contiguous()
+    for start in range(0, len(gram), 256):
+        block = slice(start, start + 256)
+        gram[start:, block] += dots(columns[start:], columns[block])
+
+
+class Centred:
+    """The features themselves, at a typical distance of 1 from their mean."""
+
+    def __init__(self, sample: torch.Tensor) -> None:
+        self.width, self._mean = sample.shape[1], sample.mean(dim=0)
+        self._scale = (sample - self._mean).square().sum(dim=1).mean().clamp(min=1e-30).rsqrt()
+
+    def __call__(self, features: torch.Tensor) -> torch.Tensor:
+        return (features - self._mean).mul_(self._scale)
 
 
 class Kernel:
@@ -91,21 +136,20 @@ class Kernel:
 
 
 def _ridge_basis(
-    gram: torch.Tensor, sums: torch.Tensor, prior: torch.Tensor, rows: int
+    spectrum: torch.Tensor, axes: torch.Tensor, sums: torch.Tensor, variance: float, rows: int
 ) -> torch.Tensor:
     """B with B' B = (gram + penalty)^-1, less the directions that the penalty silences."""
-    spectrum, axes = torch.linalg.eigh(gram.cpu().double())
     rounding = -2 * spectrum.min().clamp(max=0)
-    spectrum, axes = spectrum.clamp(min=0), axes.float().to(gram.device)
+    spectrum, axes = spectrum.clamp(min=0), axes.float().to(sums.device)
 
     # Generalised cross-validation picks the penalty, from the spectrum alone.
     inverse = 1 / (spectrum + PENALTIES[:, None].clamp(min=rounding))
     shrink = spectrum * inverse
     explained = (inverse * (2 - shrink)) @ (sums @ axes).square().sum(dim=0).cpu().double()
-    residual = rows * (1 - float(prior.square().sum())) - explained
+    residual = variance - explained
     freedom = rows - shrink.sum(dim=1)
     # A fit that all but interpolates has no residual left to judge it by.
     best = torch.where(freedom > rows / 4, residual / freedom**2, torch.inf).argmin()
 
-    useful = (shrink[best] > 0.02).to(gram.device)
-    return (axes * inverse[best].sqrt().float().to(gram.device)).T[useful]
+    useful = (shrink[best] > 0.02).to(sums.device)
+    return (axes * inverse[best].sqrt().float().to(sums.device)).T[useful]

@@ -1,11 +1,15 @@
 """Comparing views of a sample by how well they predict its held-out labels."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 
-from noisyfilter.embed.leave_one_out import votes_and_probe
+from noisyfilter.data.targets import Targets
+from noisyfilter.embed.leave_one_out import NEIGHBOURS, mean_of_neighbours
+from noisyfilter.embed.probe import Probe
 from noisyfilter.search import Space
 
 LANDMARKS = 192
@@ -14,36 +18,42 @@ MIN_ROWS_PER_CLASS = 20
 
 @dataclass(frozen=True)
 class ScoringSet:
-    """The rows of a sample that views are compared on, and their classes."""
+    """The rows of a sample that views are compared on. ``targets`` are the whole sample's."""
 
     rows: torch.Tensor
-    labels: torch.Tensor
+    targets: Targets
     search: str
 
     @classmethod
-    def pick(cls, codes: np.ndarray, size: int, search: str, seed: int) -> "ScoringSet":
+    def pick(cls, targets: Targets, size: int, search: str, seed: int) -> "ScoringSet":
+        codes = targets.class_of(targets.codes)
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(codes >= 0))
         sizes = np.bincount(codes[rows], minlength=1)
         if len(sizes) * MIN_ROWS_PER_CLASS > size:  # Better a few classes whole than all thinly.
             rows = rows[np.lexsort((codes[rows], -sizes[codes[rows]]))]
-        rows = np.sort(rows[:size])
-        labels = np.unique(codes[rows], return_inverse=True)[1]
-        return cls(torch.from_numpy(rows), torch.from_numpy(labels), search)
+        return cls(torch.from_numpy(np.sort(rows[:size])), targets, search)
+
+    @property
+    def codes(self) -> np.ndarray:
+        return self.targets.codes[self.rows.numpy()]
 
     @property
     def usable(self) -> bool:
-        return len(self.labels) >= 10 and bool(self.labels.max() > 0)
+        return len(self.rows) >= 10 and len(np.unique(self.codes)) > 1
+
+    @cached_property
+    def outputs(self) -> Any:
+        return self.targets.outputs(self.rows.numpy())
 
     def score(self, features: torch.Tensor) -> float:
-        """The share of the labels' variance that held-out predictions explain."""
-        labels = self.labels.to(features.device)
-        space = Space.of(features, self.search)
-        candidates, (votes, probed) = votes_and_probe(space, labels, None, LANDMARKS)
-        prior = torch.bincount(labels) / len(labels)
-        predicted = (votes + probed) / 2 - prior[candidates]
-        actual = (candidates == labels[:, None]).float() - prior[candidates]
+        """The share of the targets' variance that held-out predictions explain."""
+        space, outputs = Space.of(features, self.search), self.outputs
+        ridge = Probe(space.features, outputs.shape[1], 0, LANDMARKS).fit(outputs)
+        votes = mean_of_neighbours(space.neighbours(NEIGHBOURS).ids, outputs)
+        predicted = ridge.held_out() + votes - ridge.mean
+        actual = torch.from_numpy(outputs.toarray()).to(votes) - ridge.mean
         covariance = (predicted * actual).sum().clamp(min=0)
-        variances = predicted.square().sum() * len(labels) * (1 - prior.square().sum())
+        variances = predicted.square().sum() * actual.square().sum()
         return float(covariance.square() / variances.clamp(min=1e-12))
 
 

@@ -24,6 +24,8 @@ class Verdict:
         noise_interval: A 90% interval for the share of wrong labels.
         agreement: The probability of the given label by the features alone. In training, an
             earlier suspect stays flagged while this is under a half.
+        blame: For tags, which only the default method judges: the chance that each entry is
+            wrong, if any of the sample's is.
     """
 
     flagged: Any
@@ -35,11 +37,14 @@ class Verdict:
     note: str | None = None
     noise_interval: tuple[float, float] | None = None
     agreement: Any = None
+    blame: Any = None
 
     def take(self, rows: Any) -> "Verdict":
         """The verdict on each of ``rows``."""
-        names = ("flagged", "score", "suggested", "sure", "predicted", "agreement")
-        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+        names = ("flagged", "score", "suggested", "sure", "predicted", "agreement", "blame")
+        places = rows.numpy(force=True) if isinstance(rows, torch.Tensor) else rows
+        present = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        return replace(self, **{name: column[places] for name, column in present.items()})
 
 
 @runtime_checkable

@@ -6,7 +6,7 @@ import torch
 SIGNIFICANCE = 4.0
 NO_SIGNAL = "Left the labels alone: these features predict them no better than chance."
 UNCERTAIN = (
-    "The classes overlap in these features, so the noise rate is uncertain. Verdicts on about 100 "
+    "The labels overlap in these features, so the noise rate is uncertain. Verdicts on about 100 "
     "random samples would narrow it (review=), and so would a known rate: "
     "NoiseModel(noise_rate=), or for scan, --noise-rate."
 )
@@ -21,3 +21,11 @@ def beats_chance(predicted: torch.Tensor, labels: torch.Tensor) -> bool:
     variance = (luck + luck**2 - float((given * guessed * (given + guessed)).sum())) / len(labels)
     lead = float((predicted == labels).float().mean()) - luck
     return lead > 1e-6 and lead**2 > SIGNIFICANCE**2 * variance
+
+
+def explains_variance(predicted: torch.Tensor, actual: torch.Tensor) -> float:
+    """The squared correlation of centred, held-out predictions, or 0 if luck could give it."""
+    products = (predicted * actual).sum(dim=1)
+    if products.sum() <= SIGNIFICANCE * products.square().sum().sqrt():
+        return 0.0
+    return float(products.sum().square() / (predicted.square().sum() * actual.square().sum()))

@@ -1,14 +1,14 @@
-"""The outcome of a pass in class numbers. ``Result`` shows it in the user's terms."""
+"""The outcome of a pass in codes. ``Result`` shows it in the user's terms."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from noisyfilter.data.keys import Keys
-from noisyfilter.data.targets import Classes
+from noisyfilter.data.targets import Tags, Targets
 from noisyfilter.results.review_format import Ruling
 
 SHOWN_NEIGHBOURS = 4
@@ -46,11 +46,11 @@ class Splits(NamedTuple):
 class Findings:
     """Arrays have one entry for each row of the data.
 
-    ``rival`` is the likeliest class other than the given one, or the given one if the method
-    names none. ``assigned`` is the class to train on.
+    ``rival`` is the likeliest target other than the given one, or the given one if the method
+    names none. ``assigned`` is the target to train on.
     """
 
-    labels: Classes
+    labels: Targets
     judged: np.ndarray
     flagged: np.ndarray
     score: np.ndarray
@@ -59,6 +59,8 @@ class Findings:
     keep: np.ndarray
     reviewed: np.ndarray
     calibrated: bool = False
+    # For tags, a sparse matrix: the chance that each entry is wrong, if any of its row is.
+    blame: Any = None
     # As the method gave it, for its own scores.
     interval: tuple[float, float] | None = None
     about: dict[str, str] = field(default_factory=lambda: {"embedding": "", "search": ""})
@@ -70,13 +72,13 @@ class Findings:
     given_keys: Keys | None = None
     # The rows that a person dropped with no word on their labels.
     unwanted: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
-    # For the rows whose label has been corrected at its source, the class that was reviewed.
+    # For the rows whose label has been corrected at its source, the code that was reviewed.
     corrected: dict[int, int] = field(default_factory=dict)
     # Verdicts that apply to no judged row, for the next review file to keep.
     carried: tuple[Ruling, ...] = ()
 
     @classmethod
-    def untouched(cls, labels: Classes) -> "Findings":
+    def untouched(cls, labels: Targets) -> "Findings":
         judged, flagged, reviewed = np.zeros((3, len(labels)), bool)
         score, rival, assigned = np.zeros(len(labels), np.float32), *np.tile(labels.codes, (2, 1))
         return cls(labels, judged, flagged, score, rival, assigned, ~flagged, reviewed)
@@ -113,7 +115,7 @@ class Findings:
 
     @property
     def current(self) -> np.ndarray:
-        """The given classes, as corrected by a person."""
+        """The given targets, as corrected by a person."""
         return np.where(self.reviewed, self.rival, self.labels.codes)
 
     @property
@@ -161,6 +163,25 @@ class Findings:
         places = np.concatenate([given, rival]), np.concatenate([given, given])
         shape = (len(self.labels.classes),) * 2
         return scipy.sparse.csr_array((np.concatenate([1 - wrong, wrong]), places), shape=shape)
+
+    def tag_scores(self) -> Any:
+        """A sparse (samples, tags) matrix: the probability that each entry is wrong."""
+        assert isinstance(self.labels, Tags)
+        ruled = self.labels.matrix(self.labels.codes) != self.labels.matrix(self.current)
+        if self.blame is None:
+            return ruled.astype(np.float32)
+        return (self.blame * (self.score * ~self.reviewed)[:, None] + ruled).tocsr()
+
+    def tag_counts(self) -> np.ndarray:
+        """(3, tags): the samples with each tag, and how many are expected to lack it or to have
+        it wrongly, as the verdicts left them.
+        """
+        assert isinstance(self.labels, Tags)
+        rows = self.judged & ~self.dropped
+        present, waiting = self.labels.matrix(self.current)[rows], ~self.reviewed[rows, None]
+        wrong = self.tag_scores()[rows] * waiting
+        extra = (wrong * present).sum(axis=0)
+        return np.stack([present.sum(axis=0), wrong.sum(axis=0) - extra, extra])
 
     def figures(self) -> dict[str, int | float]:
         return {

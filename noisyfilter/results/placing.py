@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from noisyfilter.data.keys import NO_FINGERPRINT, PATH, ROW, Keys
-from noisyfilter.data.targets import UNLABELED, Classes
+from noisyfilter.data.targets import UNLABELED, Targets
 from noisyfilter.data.targets.classes import folded
 from noisyfilter.results.review_format import Review, Ruling
 
@@ -16,40 +16,43 @@ Fits = Callable[[Ruling, int], bool]
 
 
 class Placement(NamedTuple):
-    """Rows, each with its class or ``UNLABELED`` to drop it; and the verdicts that fit no row.
+    """Rows, each with its code or ``UNLABELED`` to drop it; and the verdicts that fit no row.
 
-    ``given`` is the class that each row had when it was reviewed.
+    ``given`` is the code that each row had when it was reviewed, and ``labels`` knows them all.
     """
 
+    labels: Targets
     rows: np.ndarray
-    classes: np.ndarray
+    codes: np.ndarray
     unwanted: np.ndarray
     given: np.ndarray
     unplaced: tuple[Ruling, ...] = ()
 
     def among(self, rows: np.ndarray) -> "Placement":
         wanted = np.isin(self.rows, rows)
-        rows, classes, unwanted, given = (column[wanted] for column in self[:4])
-        return Placement(rows, classes, unwanted, given)
+        rows, codes, unwanted, given = (column[wanted] for column in self[1:5])
+        return Placement(self.labels, rows, codes, unwanted, given)
 
 
-def place(review: Review, labels: Classes, keys: Keys) -> Placement:
-    names = labels.names if review.class_ids else labels.display_names(keys.class_names)
-    spellings = [{folded(a), folded(b)} for a, b in zip(names, labels.names, strict=True)] + [{""}]
+def place(review: Review, labels: Targets, keys: Keys) -> Placement:
+    if not review.rulings:
+        none = np.empty(0, np.int64)
+        return Placement(labels, none, none, none > 0, none)
+    class_names = None if review.class_ids else keys.class_names
+    names = labels.display_names(class_names)
+    wanted = list(dict.fromkeys(name for ruling in review.rulings for name in ruling.names))
+    labels, codes = labels.named(wanted, class_names)
+    code_of = dict(zip(wanted, codes, strict=True))
 
     def fits(ruling: Ruling, row: int) -> bool:
-        expected = {folded(ruling.given), folded(ruling.label or ruling.given)}
-        return bool(expected & spellings[labels.codes[row]])
-
-    codes = {folded(name): code for code, name in enumerate(labels.names)}
-    codes |= {folded(name): code for code, name in enumerate(names)}
-    codes |= {name: code for code, name in enumerate(names)}
-
-    def code_of(name: str) -> int | None:
-        return codes.get(name, codes.get(folded(name)))
+        code = labels.codes[row]
+        return any(
+            code_of[name] == code or folded(name) == folded(labels.name(code, names))
+            for name in ruling.names
+        )
 
     chosen, unplaced = {}, []
-    found = _rows(review, keys, fits, set(names)) if review.rulings else []
+    found = _rows(review, keys, fits, set(names))
     for ruling, row in zip(review.rulings, found, strict=True):
         if row is None or not (ruling.label is None or fits(ruling, row)):
             unplaced.append(ruling)
@@ -59,16 +62,16 @@ def place(review: Review, labels: Classes, keys: Keys) -> Placement:
             chosen[row] = UNLABELED, int(ruling.unwanted), now
         elif ruling.label == ruling.given and now != UNLABELED:
             chosen[row] = now, 0, now
-        elif (code := code_of(ruling.label)) is not None:
-            given = code_of(ruling.given) if code == now else None
+        elif (code := code_of[ruling.label]) is not None:
+            given = code_of[ruling.given] if code == now else None
             chosen[row] = code, 0, now if given is None else given
         else:
             raise ValueError(
-                f"{review.source} gives sample {ruling.key} the unknown class {ruling.label!r}."
+                f"{review.source} gives sample {ruling.key} {labels.unknown} {ruling.label!r}."
             )
-    classes, unwanted, before = np.array(list(chosen.values()), np.int64).reshape(-1, 3).T
+    ruled, unwanted, before = np.array(list(chosen.values()), np.int64).reshape(-1, 3).T
     rows = np.array(list(chosen), np.int64)
-    return Placement(rows, classes, unwanted > 0, before, tuple(unplaced))
+    return Placement(labels, rows, ruled, unwanted > 0, before, tuple(unplaced))
 
 
 def unplaced_note(review: Review, placement: Placement) -> list[str]:

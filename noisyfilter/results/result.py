@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from noisyfilter.data.targets import Classes, Tags
 from noisyfilter.results import summary, table
 from noisyfilter.results.archive import read_findings, write_findings
 from noisyfilter.results.findings import Findings
@@ -27,7 +28,7 @@ class Result:
         keep: False for masked samples.
         labels: The labels to train on.
         judged: False for samples that are unlabeled, in a tiny class, or not the loader's.
-        classes: The classes, in the order of ``noise_matrix``.
+        classes: The classes in the order of ``noise_matrix``, or the tags in that of ``tag_score``.
         noise_rate: The estimated share of wrong labels among the judged.
         noise_interval: A 90% interval for it. (0, 1) for methods that estimate none.
         notes: What the pass warned of.
@@ -41,18 +42,42 @@ class Result:
     ) -> None:
         self._findings, self._previews = findings, previews
         # Copies, so that a caller's edits cannot reach the decisions of a running filter.
-        self.given, self.classes = findings.labels.given.copy(), findings.labels.classes.copy()
+        self.classes = findings.labels.classes.copy()
         self.flagged, self.score = findings.flagged.copy(), findings.score.copy()
         self.keep, self.judged = findings.keep.copy(), findings.judged.copy()
-        self.suggested = findings.labels.decode(findings.suggested)
-        self.labels = findings.labels.decode(findings.assigned)
         self.noise_rate, self.noise_interval = findings.noise_rate, findings.noise_interval
         self.embedding, self.search = findings.about["embedding"], findings.about["search"]
         self.notes, self.history = list(findings.notes), list(history)
 
+    # Multi-hot rows can be large, so each of these is written out on first use.
+    @cached_property
+    def given(self) -> Any:
+        return self._findings.labels.given.copy()
+
+    @cached_property
+    def suggested(self) -> Any:
+        return self._findings.labels.decode(self._findings.suggested)
+
+    @cached_property
+    def labels(self) -> Any:
+        return self._findings.labels.decode(self._findings.assigned)
+
+    @cached_property
+    def tag_score(self) -> Any:
+        """(samples, tags): the probability that each entry is wrong. Sparse if the tags were."""
+        labels = self._findings.labels
+        if not isinstance(labels, Tags):
+            raise AttributeError(f"tag_score is for tags, and this result is task={labels.task!r}.")
+        scores = self._findings.tag_scores()
+        return scores if labels.is_sparse else scores.toarray()
+
     @cached_property
     def noise_matrix(self) -> np.ndarray:
         """(classes, classes): the estimated share of each true class (row) given each label."""
+        if not isinstance(labels := self._findings.labels, Classes):
+            raise AttributeError(
+                f"noise_matrix is for classes, and this result is task={labels.task!r}."
+            )
         counts = self._findings.noise_counts().toarray()
         totals = counts.sum(axis=1, keepdims=True)
         shares: np.ndarray = np.divide(counts, totals, out=np.eye(len(counts)), where=totals > 0)
@@ -78,7 +103,7 @@ class Result:
         return StoredPreviews.of(self._previews, self._findings)
 
     def __len__(self) -> int:
-        return len(self.given)
+        return len(self.flagged)
 
     def __repr__(self) -> str:
         return "\n  ".join(

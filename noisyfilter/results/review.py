@@ -18,8 +18,9 @@ def overruled(decided: Findings, review: Review, among: np.ndarray) -> Findings:
     if not review.rulings:
         return decided
     everywhere = place(review, decided.labels, decided.keys)
-    rows, rulings, unwanted, before, _ = everywhere.among(among)
-    findings = replace(decided, **{name: getattr(decided, name).copy() for name in COLUMNS})
+    labels, rows, rulings, unwanted, before, _ = everywhere.among(among)
+    columns = {name: getattr(decided, name).copy() for name in COLUMNS}
+    findings = replace(decided, labels=labels, **columns)
     given, dropped = findings.labels.codes[rows], rulings == UNLABELED
     wrong = ~unwanted & (dropped | (rulings != given))
     extremes = (1, 0) if findings.calibrated else (findings.score.max(initial=1), 0)
@@ -42,25 +43,28 @@ def overruled(decided: Findings, review: Review, among: np.ndarray) -> Findings:
 def obeyed(findings: Findings) -> Review:
     """The verdicts on the reviewed rows, in their order, under the keys that they have now."""
     rows = np.flatnonzero(findings.reviewed)
-    classes = np.where(findings.dropped[rows], UNLABELED, findings.rival[rows])
+    codes = np.where(findings.dropped[rows], UNLABELED, findings.rival[rows])
     placement = Placement(
-        rows, classes, np.isin(rows, findings.unwanted), findings.reviewed_as[rows]
+        findings.labels, rows, codes, np.isin(rows, findings.unwanted), findings.reviewed_as[rows]
     )
     return Review.of(findings.keys, _rulings(findings, placement))
 
 
 def rulings_on(findings: Findings, rows: np.ndarray) -> list[Ruling]:
-    """That each of these rows has the class that was assigned to it."""
+    """That each of these rows has the target that was assigned to it."""
     wanted, given = np.zeros(len(rows), bool), findings.labels.codes[rows]
-    return _rulings(findings, Placement(rows, findings.assigned[rows], wanted, given))
+    return _rulings(
+        findings, Placement(findings.labels, rows, findings.assigned[rows], wanted, given)
+    )
 
 
 def _rulings(findings: Findings, placement: Placement) -> list[Ruling]:
-    names, keys = findings.class_names, findings.keys
-    given, chosen = [*names, ""], [*names, None]
+    names, keys, name = findings.class_names, findings.keys, placement.labels.name
     return [
-        Ruling.on(keys, row, given[before], chosen[code])._replace(unwanted=flag)
-        for row, code, flag, before in zip(*(part.tolist() for part in placement[:4]), strict=True)
+        Ruling.on(
+            keys, row, name(before, names), None if code == UNLABELED else name(code, names)
+        )._replace(unwanted=flag)
+        for row, code, flag, before in zip(*(part.tolist() for part in placement[1:5]), strict=True)
     ]
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from noisyfilter.data.keys import NO_FINGERPRINT, ROW, Keys
+from noisyfilter.data.targets import Name
 from noisyfilter.runtime.storage import check_format
 
 FORMAT, VERSION = "noisyfilter-review", 2
@@ -17,28 +18,28 @@ UNWANTED = "unwanted"
 
 
 class Ruling(NamedTuple):
-    """``label`` is the class that a person chose, as text, or None to drop the sample.
+    """``label`` is the target that a person chose, by name, or None to drop the sample.
 
     ``copies`` is how many samples had this fingerprint at the time.
     """
 
     key: str
-    given: str
-    label: str | None
+    given: Name
+    label: Name | None
     fingerprint: int = NO_FINGERPRINT
     copies: int = 1
     unwanted: bool = False
 
     @classmethod
-    def on(cls, keys: Keys, row: int, given: str, label: str | None) -> "Ruling":
+    def on(cls, keys: Keys, row: int, given: Name, label: Name | None) -> "Ruling":
         return cls(keys[row], given, label, int(keys.fingerprints[row]), int(keys.copies[row]))
 
     @classmethod
     def read(cls, entry: dict[str, Any]) -> "Ruling":
-        given, verdict = str(entry["given"]), str(entry["verdict"]).strip().lower()
+        given, verdict = _name(entry["given"]), str(entry["verdict"]).strip().lower()
         if verdict not in ("keep", "relabel", "drop"):
             raise ValueError(f"verdict must be 'keep', 'relabel' or 'drop', got {verdict!r}")
-        label = str(entry["label"]) if verdict == "relabel" else given
+        label = _name(entry["label"]) if verdict == "relabel" else given
         if entry["key"] is None or (verdict == "relabel" and entry["label"] is None):
             raise ValueError(f"the key or the label is null in {entry}")
         fingerprint = int(np.uint64(int(entry.get("fingerprint") or "0", 16)))
@@ -49,15 +50,19 @@ class Ruling(NamedTuple):
             return ruling._replace(label=None, unwanted=entry.get("reason") == UNWANTED)
         return ruling
 
+    @property
+    def names(self) -> tuple[Name, ...]:
+        return (self.given,) if self.label is None else (self.given, self.label)
+
     def entry(self) -> dict[str, Any]:
         verdict = {None: "drop", self.given: "keep"}.get(self.label, "relabel")
         optional = {
-            "label": verdict == "relabel" and self.label,
             "reason": self.unwanted and UNWANTED,
             "fingerprint": self.fingerprint and f"{self.fingerprint:x}",
             "copies": self.copies > 1 and self.copies,
         }
-        entry = {"key": self.key, "given": self.given, "verdict": verdict}
+        entry: dict[str, Any] = {"key": self.key, "given": self.given, "verdict": verdict}
+        entry |= {"label": self.label} if verdict == "relabel" else {}
         return entry | {name: value for name, value in optional.items() if value}
 
 
@@ -102,6 +107,10 @@ class Review:
         about = {"keyed_by": self.keyed_by, "content": self.content, "samples": self.samples}
         verdicts = [ruling.entry() for ruling in self.rulings]
         return {"format": FORMAT, "version": VERSION, **about, "verdicts": verdicts}
+
+
+def _name(written: Any) -> Name:
+    return tuple(map(str, written)) if isinstance(written, list) else str(written)
 
 
 def _read(document: dict[str, Any]) -> Review:

@@ -32,6 +32,9 @@ def outcome(findings: Findings) -> str:
         text += f" The estimated noise rate is {_percent(findings.noise_rate)}"
         low, high = findings.noise_interval
         text += f" (90% interval: {low:.1%} to {high:.1%})." if findings.interval else "."
+    if findings.blame is not None:
+        _, missing, extra = findings.tag_counts().sum(axis=1)
+        text += f" About {missing:,.0f} tag(s) are missing, and {extra:,.0f} extra."
     if unjudged := int((~findings.judged).sum()):
         text += f" {unjudged:,} sample(s) were not judged."
     return text

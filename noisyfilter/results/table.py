@@ -21,11 +21,10 @@ def columns(findings: Findings, previews: Previews) -> dict[str, np.ndarray]:
     if paths := previews.names(rows):
         table["path"] = np.array(paths, object)
     classes = {"given": labels.codes, "suggested": findings.suggested, "labels": findings.assigned}
-    table |= {name: labels.column[labels.rows_with(codes)] for name, codes in classes.items()}
-    table["given"] = labels.column
+    table |= {name: labels.cells(codes) for name, codes in classes.items()}
     if (names := findings.class_names) != labels.names:
-        lookup = np.array([*names, ""], object)
-        table |= {f"{name}_name": lookup[classes[name]] for name in ("given", "suggested")}
+        for name in ("given", "suggested"):
+            table[f"{name}_name"] = labels.texts(classes[name], names)
     splits = findings.splits or Splits([""], np.zeros_like(rows), rows)
     return table | {
         "score": findings.score,

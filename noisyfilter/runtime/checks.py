@@ -3,6 +3,7 @@
 from numbers import Integral, Real
 
 MAX_SAMPLES, MAX_CLASSES = 20_000_000, 100_000
+TASKS = ("auto", "multiclass", "multilabel", "regression")
 
 
 def check_count(name: str, value: object, low: int = 1, high: int | None = None) -> None:

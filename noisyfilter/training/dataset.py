@@ -11,8 +11,11 @@ import torch
 from torch.utils.data import Dataset, IterableDataset
 
 from noisyfilter.data.items import LabelKey, fetch, is_item_list, label_of, with_label
+from noisyfilter.data.targets import NO_ROW
+from noisyfilter.data.targets.rewriting import rewritten
 from noisyfilter.runtime.checks import MAX_SAMPLES, check_count
 from noisyfilter.runtime.isolation import own_randomness
+from noisyfilter.training.corrections import Corrections
 from noisyfilter.training.reminder import Reminder
 
 # Through these, a loader would checkpoint the wrapped dataset on every batch.
@@ -24,12 +27,12 @@ _COPIES: "WeakSet[FilteredDataset]" = WeakSet()
 class FilteredDataset(Dataset[Any]):
     """Wraps a map-style dataset, so that a :class:`NoiseFilter` can mask and relabel samples.
 
-    The length never changes: a masked slot serves a kept sample of the same given class. The
+    The length never changes: a masked slot serves a kept sample with a like given target. The
     wrapped dataset, ``.dataset``, is never written to, and its attributes stay reachable.
     It serves the decisions of one filter: the one that was last made or stepped on it.
 
     Args:
-        dataset: Its items are tuples, lists or dicts with an input and one class label.
+        dataset: Its items are tuples, lists or dicts with an input and a label.
         label: The label's position or key. By default position 1, or ``label`` or ``labels``.
         ids: A stable key for each sample, by which a review names it.
 
@@ -109,9 +112,11 @@ class FilteredDataset(Dataset[Any]):
 
     def _allocate(self) -> None:
         # Row 0: the sample that each slot serves. Row 1: the sample whose label each sample
-        # takes. Keyed like this, a worker that reads during a write still gets a matching pair.
+        # takes, or if negative, the complement of its place among the corrections. Keyed like
+        # this, a worker that reads during a write still gets a matching pair.
         self._plan = torch.from_numpy(np.tile(np.arange(len(self.dataset)), (2, 1)))
         self._reminder, self._owner = Reminder(len(self.dataset)), ""
+        self._corrections = Corrections()
         self._attach()
 
     def _attach(self) -> None:
@@ -131,6 +136,9 @@ class FilteredDataset(Dataset[Any]):
         label_row = self._label_rows[row]
         if label_row == row:
             return item
+        if label_row < 0:
+            label = rewritten(label_of(item, self._label_key), self._corrections[~label_row])
+            return with_label(item, self._label_key, label)
         if label_row not in self._labels:
             with own_randomness(0):  # An extra read must not shift the augmentation's draws.
                 self._labels[label_row] = label_of(self.dataset[label_row], self._label_key)
@@ -147,7 +155,9 @@ class FilteredDataset(Dataset[Any]):
         labels = [label_of(item, key) for item in batch] if listed else label_of(batch, key)
         labels = labels.clone() if isinstance(labels, torch.Tensor) else copy.copy(labels)
         for place, (row, label_row) in enumerate(zip(rows, label_rows, strict=True)):
-            if label_row != row:
+            if label_row < 0:
+                labels[place] = rewritten(labels[place], self._corrections[~label_row])
+            elif label_row != row:
                 labels[place] = self._batch_label(label_row, listed)
         if listed:
             return [with_label(item, key, label) for item, label in zip(batch, labels, strict=True)]
@@ -169,7 +179,16 @@ class FilteredDataset(Dataset[Any]):
         _COPIES.discard(self)
         self._owner = owner
 
-    def _serve(self, slots: np.ndarray, sources: np.ndarray, label_rows: np.ndarray) -> None:
+    def _serve(
+        self,
+        slots: np.ndarray,
+        sources: np.ndarray,
+        label_rows: np.ndarray,
+        edits: list[dict[str, Any]],
+    ) -> None:
+        """``edits`` has an entry for each of ``label_rows`` that is ``NO_ROW``."""
+        label_rows = label_rows.copy()
+        label_rows[label_rows == NO_ROW] = [~place for place in self._corrections.add(edits)]
         self._plan.numpy()[:, slots] = sources, label_rows
 
 

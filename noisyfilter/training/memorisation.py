@@ -16,7 +16,7 @@ from noisyfilter.embed.inputs import InputFeatures
 from noisyfilter.embed.preparing import SAMPLE_ROWS, scoring_set
 from noisyfilter.embed.scoring import LANDMARKS, ScoringSet
 from noisyfilter.methods import Verdict
-from noisyfilter.methods.noise_model import infer
+from noisyfilter.methods.noise_model import Knowledge, infer
 from noisyfilter.results.findings import Findings
 from noisyfilter.runtime.devices import stage_device
 from noisyfilter.search import Space
@@ -49,14 +49,14 @@ class MemorisationGuard:
             return embedding
         places = job.sample(SAMPLE_ROWS)[scoring.rows.numpy()]
 
-        others = int(scoring.labels.max())
+        others = max(len(np.unique(scoring.targets.class_of(scoring.codes))) - 1, 1)
 
         def hidden() -> list[bool]:
             known = np.isin(job.rows[places], sure_errors), self._input_errors
             if max(errors.sum() for errors in known) < MIN_KNOWN_ERRORS:
                 return [False, False]
-            agrees = self._verdict(embedding.features[places]).predicted.cpu() == scoring.labels
-            return [_sides_with(errors, agrees.numpy(), others) for errors in known]
+            agrees = self._judged(embedding.features[places])[1]
+            return [_sides_with(errors, agrees, others) for errors in known]
 
         hides_earlier_errors, hides_input_errors = job.samples.team.lead(hidden)
         if hides_earlier_errors:
@@ -81,13 +81,21 @@ class MemorisationGuard:
         """For each row of the scoring set, whether the inputs alone show its label to be wrong."""
         if (sample := self.inputs.sample) is None:
             return np.zeros(len(self._scoring.rows), bool)
-        verdict = self._verdict(sample.features[self._scoring.rows])
+        verdict = self._judged(sample.features[self._scoring.rows])[0]
         return (verdict.flagged & (verdict.score > SURELY_WRONG)).cpu().numpy()
 
-    def _verdict(self, features: torch.Tensor) -> Verdict:
+    def _judged(self, features: torch.Tensor) -> tuple[Verdict, np.ndarray]:
+        """The verdict on the scoring set, and whether the features side with each label."""
         job = self.inputs.job
         space = Space.of(features.to(stage_device(job.device)), job.search)
-        return infer(space, self._scoring.labels.to(space.device), landmarks=LANDMARKS)
+        used, numbers = np.unique(self._scoring.codes, return_inverse=True)
+        labels = torch.from_numpy(numbers).to(space.device)
+        knowledge = Knowledge.of(self._scoring.targets, used, Knowledge.none(labels).verified)
+        verdict = infer(space, labels, knowledge, LANDMARKS)
+        agrees = (
+            verdict.agreement > 0.5 if verdict.predicted is None else verdict.predicted == labels
+        )
+        return verdict, agrees.cpu().numpy()
 
 
 def _sides_with(errors: np.ndarray, agrees: np.ndarray, other_classes: int) -> bool:
@@ -111,11 +119,14 @@ def with_earlier_passes(judgement: Judgement, earlier: Findings) -> Judgement:
     weight = np.where(past > findings.score, 1 - agreement, np.minimum(2 * agreement, 0.5))
     score = findings.score + weight * (past - findings.score)
     held = earlier.flagged & ~earlier.reviewed & ~findings.flagged & (agreement < 0.5)
+    rival = findings.rival.copy()
+    labels, rival[held] = findings.labels.including(earlier.labels.values[earlier.rival[held]])
     findings = replace(
         findings,
+        labels=labels,
         flagged=findings.flagged | held,
         score=score.astype(np.float32),
-        rival=np.where(held, earlier.rival, findings.rival),
+        rival=rival,
         notes=[*findings.notes, HELD] if held.sum() > findings.flagged.sum() else findings.notes,
     )
     return Judgement(findings, np.where(held, earlier.relabeled, judgement.sure), agreement)

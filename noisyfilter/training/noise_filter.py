@@ -15,6 +15,8 @@ import torch
 from noisyfilter.data import DatasetSamples
 from noisyfilter.data.changes import Fingerprint, row_marks, rows_to_check
 from noisyfilter.data.datasets import Reading
+from noisyfilter.data.targets import NO_ROW, check_task
+from noisyfilter.decide.judging import check_method
 from noisyfilter.embed import Pass
 from noisyfilter.embed.inputs import InputFeatures
 from noisyfilter.methods import Method
@@ -54,7 +56,7 @@ class NoiseFilter:
         loader: The training loader, over a :class:`FilteredDataset` or a ``Subset`` of one. Only
             the rows that it draws are judged or changed.
         model: The model in training. Its features are used once they beat the raw inputs.
-        embed, method, action, seed, search: As for :func:`detect`.
+        task, embed, method, action, seed, search: As for :func:`detect`.
         every: Detect each ``every`` epochs. By default, passes follow the change in the features.
         view: The same samples as the wrapped dataset, without random augmentation, to embed.
         review: A file of verdicts from the report page. It is read again before each epoch.
@@ -69,6 +71,7 @@ class NoiseFilter:
         loader: Any,
         model: torch.nn.Module | None = None,
         *,
+        task: str = "auto",
         embed: Any = "auto",
         method: str | Method = "auto",
         action: str = "auto",
@@ -80,6 +83,9 @@ class NoiseFilter:
         device: str | torch.device | None = None,
     ) -> None:
         self._pipeline = Pipeline.of(embed, method, action, seed)
+        check_task(task)
+        check_method(self._pipeline.method, task)
+        self._task = task
         if every is not None:
             check_count("every", every)
         if model is not None and not isinstance(model, torch.nn.Module):
@@ -181,7 +187,9 @@ class NoiseFilter:
     def _read_afresh(self, seed: int) -> DatasetSamples:
         wrapper = self._dataset
         options: dict[str, Any] = {"view": self._view, "seed": seed, "ids": wrapper._ids}
-        return DatasetSamples(wrapper.dataset, wrapper._label_key, self._reading, **options)
+        return DatasetSamples(
+            wrapper.dataset, wrapper._label_key, self._reading, task=self._task, **options
+        )
 
     @contextmanager
     def _working(self) -> Iterator[list[str]]:
@@ -250,7 +258,8 @@ class NoiseFilter:
         rows = self._job.rows[~findings.flagged[self._job.rows]]
         if not len(rows):
             return None
-        return Fingerprint.of(self._samples.current_inputs, rows, findings.labels.codes[rows])
+        classes = findings.labels.class_of(findings.labels.codes[rows])
+        return Fingerprint.of(self._samples.current_inputs, rows, classes)
 
     def _read_review(self) -> tuple[Review, list[str]]:
         if self._review is None:
@@ -261,13 +270,14 @@ class NoiseFilter:
 
     def _commit(self, state: State) -> None:
         rows = sources = label_rows = self._job.rows
-        findings = state.findings
+        findings, edits = state.findings, []
         if findings is not None and self._pipeline.action != "report":
             sources = refill(findings, rows, self._job.seed, state.epoch or 0)
             label_rows = findings.labels.rows_with(findings.assigned)[rows]
+            edits = list(map(findings.labels.edit, findings.assigned[rows[label_rows == NO_ROW]]))
         if self._dataset._owner != self._name:
             self._dataset._hand_to(self._name)
-        self._dataset._serve(rows, sources, label_rows)
+        self._dataset._serve(rows, sources, label_rows, edits)
         self._dataset._reminder.wind(rows, self._epoch_size if is_main_process() else 0)
         if state.history is not self._state.history:
             self._result = None

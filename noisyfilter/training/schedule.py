@@ -22,19 +22,20 @@ def has_moved(before: torch.Tensor | None, now: torch.Tensor, share_of_run: floa
 
 
 def refill(findings: Findings, rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:
-    """The sample that each of ``rows`` serves: itself, or a kept one of the same given class."""
+    """The sample that each of ``rows`` serves: itself, or a kept one with a like given target."""
     masked = ~findings.keep[rows]
     sources = rows.copy()
     if not masked.any():
         return sources
-    rng, codes = np.random.default_rng([seed, epoch]), findings.labels.codes
+    rng, codes = np.random.default_rng([seed, epoch]), np.empty(len(findings.labels), np.int64)
+    codes[rows] = findings.labels.strata(rows)
     donors = rng.permutation(rows[~masked & ~findings.relabeled[rows]])
     donors = donors[np.argsort(codes[donors], kind="stable")]
     slots = np.flatnonzero(masked)
     slots = slots[np.argsort(codes[rows[slots]], kind="stable")]
     wanted = codes[rows[slots]]
     first, end = (np.searchsorted(codes[donors], wanted, side) for side in ("left", "right"))
-    # Only a review can take a whole class away. Its slots then go to any kept sample.
+    # A review can take a whole class away, and a run of wild numbers has no like.
     vacant = first == end
     if vacant.any():
         if masked.all():

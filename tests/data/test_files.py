@@ -33,7 +33,7 @@ FORMS = {
 
 
 def copied(table, label_rows, dropped=()):
-    table.write(file := io.BytesIO(), label_rows, set(dropped))
+    table.write(file := io.BytesIO(), label_rows, set(dropped), {})
     return file.getvalue()
 
 

@@ -6,6 +6,7 @@ from sklearn.linear_model import Ridge
 
 import noisyfilter as nf
 from helpers import blobs, corrupt, digits, f1, untouched
+from noisyfilter.data.targets.classes import one_hot
 from noisyfilter.embed import probe
 from noisyfilter.methods.noise_model import transitions
 from noisyfilter.methods.noise_model.discriminant import discriminant
@@ -17,9 +18,10 @@ from noisyfilter.search import Space
 def test_the_probe_equals_refitting_without_each_sample(monkeypatch):
     monkeypatch.setattr(probe, "PENALTIES", torch.tensor([1e-3], dtype=torch.float64))
     data = blobs(0.2, (30, 30, 30), gap=3)
-    features, labels = torch.tensor(data.x), torch.tensor(data.given)
+    features = torch.tensor(data.x)
     kernel = probe.Kernel(features[shuffled_rows(90, 0, features.device)[:20]])
-    scores = torch.cat([part for _, part in probe.probe_scores(features, labels, 0, 20)]).numpy()
+    fitted = probe.Probe(features, 3, 0, 20).fit(one_hot(data.given))
+    scores = (fitted.held_out() + fitted.mean).numpy()
     design, targets = kernel(features).double().numpy(), np.eye(3)[data.given]
     prior = targets.mean(axis=0)
     for row in range(0, 90, 7):

@@ -10,7 +10,7 @@ from PIL import Image
 
 import noisyfilter as nf
 from browsers import Chromium, chromium, firefox
-from helpers import blobs
+from helpers import blobs, measured, tagged
 from noisyfilter.results.page import figures
 
 NAMES = np.array(["cat", "catfish", "<img src=x onerror=alert(1)>", "dog"])
@@ -222,3 +222,43 @@ def test_each_of_20_000_suspects_is_reached_and_the_document_stays_small(show, t
     tab.click("#accept-all")
     tab.reload()
     assert sorted(verdicts(tab, tmp_path)) == sorted(order)
+
+
+def test_tags_are_toggled_on_the_card_and_in_the_picker(show, tmp_path):
+    data, tags = tagged(), ["<b>a</b>", "bee", 'c"d', "dög", "eel", "fox"]
+    lists = [[tags[tag] for tag in np.flatnonzero(row)] for row in data.given]
+    result = nf.detect(data.x, lists)
+    tab = show(result)
+    first, second, third = tab.rows("#gallery")[:3]
+    assert tab.texts("#class-table th") == ["Tag", "Samples", "Missing", "Extra"]
+    chip = tab.text(f"{CARD} .chips button")
+    tab.click(f"{CARD} .chips button")
+    tab.press("ArrowRight", "a", "o", "f", "o", "x", "Enter")
+    tab.click("#done")
+    expected = {
+        first: sorted({*lists[first]} ^ {chip}),
+        second: sorted(result.suggested[second]),
+        third: sorted({*lists[third]} ^ {"fox"}),
+    }
+    assert verdicts(tab, tmp_path) == expected
+    again = nf.detect(data.x, lists, review=tmp_path / "review.json")
+    assert {row: sorted(again.labels[row]) for row in expected} == expected
+    assert verdicts(show(again), tmp_path) == expected
+    tab.choose("#class-filter", "eel")
+    assert all("eel" in lists[row] for row in tab.rows("#gallery"))
+
+
+def test_a_number_is_typed_and_the_plot_shows_the_suspects(show, tmp_path):
+    data = measured()
+    result = nf.detect(data.x, data.given)
+    tab = show(result)
+    assert len(tab.texts("#plots .suspect")) == result.flagged.sum()
+    first, second, third = tab.rows("#gallery")[:3]
+    tab.click(f"{CARD} .other")
+    tab.press("1", "2", ".", "5", "Enter")
+    tab.press("ArrowRight", "a", "k")
+    assert verdicts(tab, tmp_path)[first] == "12.5"
+    again = nf.detect(data.x, data.given, review=tmp_path / "review.json")
+    rows = [first, second, third]
+    assert again.labels[rows].tolist() == [12.5, result.suggested[second], data.given[third]]
+    assert again.keep[rows].all()

@@ -8,7 +8,7 @@ import torch
 import noisyfilter as nf
 from helpers import torchrun
 from noisyfilter.search import space
-from ranks import LARGE, SMALL, Encoder, decisions
+from ranks import LARGE, OTHER_TARGETS, SMALL, Encoder, decisions
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +30,14 @@ def test_two_ranks_decide_as_one_does_and_each_embeds_half(ranks, case, data, mo
         torch.testing.assert_close(seen[case][0], decisions(alone.result))
         assert seen[case][1] == pytest.approx(model.embedded / 2, rel=0.03)
     assert sum(seen[case][1] for seen in ranks[0]) == model.embedded
+
+
+@pytest.mark.parametrize("name", OTHER_TARGETS)
+def test_two_ranks_decide_tags_and_numbers_as_one_does(ranks, name):
+    alone = nf.NoiseFilter(OTHER_TARGETS[name].loader())
+    alone.step(0)
+    for seen in ranks[0]:
+        torch.testing.assert_close(seen[name], decisions(alone.result))
 
 
 def test_accelerate_shards_decide_alike(ranks):

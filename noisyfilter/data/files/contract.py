@@ -31,10 +31,18 @@ class TableFile(ABC):
     def read(self, label: str, encoding: str | None) -> Any: ...
 
     @abstractmethod
-    def write(self, file: BinaryIO, label_rows: Mapping[int, int], dropped: Set[int]) -> None:
-        """A copy without the ``dropped`` rows, where row i has the label of ``label_rows[i]``."""
+    def write(
+        self,
+        file: BinaryIO,
+        label_rows: Mapping[int, int],
+        dropped: Set[int],
+        labels: Mapping[int, Any],
+    ) -> None:
+        """A copy without the ``dropped`` rows, where row i has the label of ``label_rows[i]``, or
+        the plain value ``labels[i]``.
+        """
 
-    def labels(self) -> Any:
+    def labels(self, task: str = "auto") -> Any:
         return self.frame.iloc[:, self.label]
 
     def check_limit(self, what: str, count: int, limit: int = MAX_SAMPLES) -> None:

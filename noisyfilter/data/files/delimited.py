@@ -1,15 +1,20 @@
 """CSV and TSV files."""
 
 import csv
+import io
 import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from noisyfilter.data.columns import find_column, folded_name
+import numpy as np
+
+from noisyfilter.data.columns import SAMPLE, find_column, folded_name
 from noisyfilter.data.files.contract import CHUNK_ROWS, MAX_BYTES
 from noisyfilter.data.files.text import TextFile
+from noisyfilter.data.notation import DECIMAL_MARKS, POINT, read_numbers
+from noisyfilter.data.targets.delimited import find_style
 from noisyfilter.runtime.extras import require
 
 SNIFFED_LINES = 2048
@@ -20,6 +25,8 @@ _NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?")
 
 
 class DelimitedFile(TextFile):
+    _mark = POINT
+
     def parse(self, label: str) -> Any:
         pandas, arrow = require("pandas", "report"), require("pyarrow", "report")
         csv.field_size_limit(MAX_BYTES - 1)
@@ -34,14 +41,51 @@ class DelimitedFile(TextFile):
         frame = arrow.concat_tables(chunks).to_pandas(types_mapper=pandas.ArrowDtype)
         return frame.set_axis([name.strip() for name in header], axis=1)
 
-    def labels(self) -> Any:
+    def labels(self, task: str = "auto") -> Any:
         """Numbers if they are all written as such. Codes like 007 stay text."""
-        texts = super().labels().astype("string").str.strip()
+        texts = super().labels().astype("string").str.strip().fillna("")
         present = ~texts.str.lower().isin(_NO_NUMBER)
-        if not texts[present].str.fullmatch(_WHOLE_NUMBER + r"(?:[.,][0-9]+)?").all():
+        if (
+            task != "multilabel"
+            and texts[present].str.fullmatch(_WHOLE_NUMBER + r"(?:[.,]0{1,2})?").all()
+        ):
+            numbers = texts.where(present).str.replace(",", ".").astype("Float64")
+            return numbers.convert_dtypes().to_numpy(object, na_value=None).tolist()
+        if task not in ("auto", "regression"):
             return texts.tolist()
-        numbers = texts.where(present).str.replace(",", ".").astype("Float64")
-        return numbers.convert_dtypes().to_numpy(object, na_value=None).tolist()
+        some = texts[present].drop_duplicates().iloc[:SAMPLE].reset_index(drop=True)
+        unread = {mark: np.isnan(read_numbers(some, mark)).sum() for mark in DECIMAL_MARKS}
+        # "1,234" could be either notation. Where commas are decimal marks, they part no cells.
+        marks = DECIMAL_MARKS[
+            :: -1 if self._dialect["delimiter"] == ";" and some.str.contains(",").any() else 1
+        ]
+        self._mark = min(marks, key=unread.__getitem__)
+        if task == "auto" and 2 * unread[self._mark] > len(some):
+            return texts.tolist()
+        numbers = read_numbers(texts.where(present, ""), self._mark)
+        if task == "auto" and not (numbers % 1 > 0).any():
+            return texts.tolist()
+        if (unreadable := np.isnan(numbers) & present.to_numpy(bool)).any():
+            if task == "auto" and find_style(some.tolist(), expected=False):
+                return texts.tolist()
+            row = int(unreadable.argmax())
+            raise ValueError(
+                f"{self.path}: the labels are numbers, but row {row} has {texts.iloc[row][:40]!r}. "
+                "Correct or empty that cell; or if they are classes, pass --task multiclass."
+            )
+        return numbers
+
+    def cell(self, label: Any, old: str) -> str:
+        text = (
+            label
+            if isinstance(label, str)
+            else str(label).removesuffix(".0").replace(POINT, self._mark)
+        )
+        line, dialect = io.StringIO(), dict(self._dialect)
+        if old.startswith('"') and dialect["quoting"] != csv.QUOTE_NONE:
+            dialect["quoting"] = csv.QUOTE_ALL
+        csv.writer(line, **dialect).writerow([text, ""])  # Alone, an empty cell would be quoted.
+        return line.getvalue().rpartition(dialect["delimiter"])[0]
 
     def records(self) -> Iterator[tuple[int | None, str]]:
         rows = count()

@@ -48,6 +48,9 @@ class JsonLinesFile(TextFile):
         comma = ", " * (stop > record.index("{") + 1)
         return around or (f"{record[:stop]}{comma}{json.dumps(wanted)}: ", "", record[stop:])
 
+    def cell(self, label: Any, old: str) -> str:
+        return json.dumps(label, ensure_ascii=old.isascii())
+
     def _objects(self) -> Iterator[dict[str, Any]]:
         for number, line in enumerate(self.lines(), 1):
             if not line.strip():

@@ -41,14 +41,21 @@ class TextFile(TableFile):
         with self.path.open(encoding=self._encoding, newline="") as file:
             yield from file
 
-    def write(self, file: BinaryIO, label_rows: Mapping[int, int], dropped: Set[int]) -> None:
+    def write(
+        self,
+        file: BinaryIO,
+        label_rows: Mapping[int, int],
+        dropped: Set[int],
+        labels: Mapping[int, Any],
+    ) -> None:
         lenders = set(label_rows.values())
-        labels = {row: self.around_label(text)[1] for row, text in self.records() if row in lenders}
+        lent = {row: self.around_label(text)[1] for row, text in self.records() if row in lenders}
         copy = io.TextIOWrapper(file, self._encoding, newline="")
         for row, text in self.records():
-            if row is not None and row in label_rows:
-                before, _, after = self.around_label(text)
-                text = before + labels[label_rows[row]] + after
+            if row is not None and (row in label_rows or row in labels):
+                before, old, after = self.around_label(text)
+                new = lent[label_rows[row]] if row in label_rows else self.cell(labels[row], old)
+                text = before + new + after
             if row not in dropped:
                 copy.write(text)
         copy.detach()
@@ -63,3 +70,7 @@ class TextFile(TableFile):
     @abstractmethod
     def around_label(self, record: str) -> tuple[str, str, str]:
         """What stands before the label, the label as it is written, and what follows it."""
+
+    @abstractmethod
+    def cell(self, label: Any, old: str) -> str:
+        """A label as it is written in the place of ``old``."""

@@ -1,26 +1,29 @@
 """The default method: evidence that excludes a sample's own label, seen through estimated noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from noisyfilter.embed.leave_one_out import NEIGHBOURS
 from noisyfilter.embed.probe import MAX_LANDMARKS
 from noisyfilter.methods.contract import Verdict
-from noisyfilter.methods.noise_model.evidence import gather_evidence
 from noisyfilter.methods.noise_model.flagging import flags
 from noisyfilter.methods.noise_model.knowledge import Knowledge
 from noisyfilter.methods.noise_model.near_copies import near_copies
-from noisyfilter.methods.noise_model.posterior import label_posterior
-from noisyfilter.methods.outliers import remoteness
-from noisyfilter.methods.signal import NO_SIGNAL, UNCERTAIN, beats_chance
+from noisyfilter.methods.noise_model.numbers.posterior import number_posterior
+from noisyfilter.methods.noise_model.posterior import class_posterior
+from noisyfilter.methods.noise_model.tags.posterior import tag_posterior
+from noisyfilter.methods.signal import NO_SIGNAL, UNCERTAIN
 from noisyfilter.runtime.checks import check_number
 from noisyfilter.search import Space
 
 __all__ = ["Knowledge", "NoiseModel", "infer"]
 
-# A wrong new label costs seven times what masking a sample does.
-RELABEL_ABOVE = 0.875
+POSTERIORS = {
+    "multiclass": class_posterior,
+    "multilabel": tag_posterior,
+    "regression": number_posterior,
+}
 WIDE_INTERVAL = 0.1
 # Searched beyond the voters, to take the places of near-copies.
 SPARE_NEIGHBOURS = 8
@@ -50,35 +53,36 @@ class NoiseModel:
     def judge(
         self, space: Space, labels: torch.Tensor, knowledge: Knowledge | None = None
     ) -> Verdict:
+        knowledge = replace(knowledge or Knowledge.none(labels), noise_rate=self.noise_rate)
         if not space.shows_copies:
-            return infer(space, labels, knowledge, self.noise_rate)
+            return infer(space, labels, knowledge)
         neighbours = space.neighbours(NEIGHBOURS + SPARE_NEIGHBOURS)
-        first = space.team.lead(lambda: near_copies(neighbours, labels)).to(space.device)
+        classes = labels if knowledge.values is None else torch.zeros_like(labels)
+        first = space.team.lead(lambda: near_copies(neighbours, labels, classes)).to(space.device)
         chosen, stand_in = first.unique(return_inverse=True)
-        knowledge = (knowledge or Knowledge.none(labels)).merged(chosen, stand_in)
-        verdict = infer(
-            space.subset(chosen, NEIGHBOURS), labels[chosen], knowledge, self.noise_rate
-        )
-        return verdict.take(stand_in)
+        knowledge = knowledge.merged(chosen, stand_in)
+        return infer(space.subset(chosen, NEIGHBOURS), labels[chosen], knowledge).take(stand_in)
 
 
 def infer(
     space: Space,
     labels: torch.Tensor,
     knowledge: Knowledge | None = None,
-    known_rate: float | None = None,
     landmarks: int = MAX_LANDMARKS,
 ) -> Verdict:
     knowledge = knowledge or Knowledge.none(labels)
-    evidence = gather_evidence(space, labels, knowledge.pred_probs, landmarks)
-    score, rival, support, agreement, rates = label_posterior(
-        evidence, knowledge.verified, known_rate
-    )
-    flagged, (low, high) = flags(score, rates.likely), rates.interval(score)
-    sure = (support > RELABEL_ABOVE) & ~remoteness(space, labels)[0]
+    found = POSTERIORS[knowledge.task](space, labels, knowledge, landmarks)
+    flagged, (low, high) = flags(found.score, found.rates.likely), found.rates.interval(found.score)
     note = UNCERTAIN if high - low > WIDE_INTERVAL else None
-    if not flagged.any() and not beats_chance(evidence.predicted, labels):
-        note = NO_SIGNAL
     return Verdict(
-        flagged, score, rival, sure, evidence.predicted, True, note, (low, high), agreement
+        flagged,
+        found.score,
+        found.rival,
+        found.sure,
+        found.predicted,
+        calibrated=True,
+        note=note if found.has_signal or flagged.any() else NO_SIGNAL,
+        noise_interval=(low, high),
+        agreement=found.agreement,
+        blame=found.blame,
     )

@@ -45,6 +45,10 @@ KNOWN_RATE_ERROR, VERDICT_ERROR = 0.005, 0.01
 # The model is only approximate, so the interval takes the labels' evidence to this power, and
 # the preference for separation to its square.
 TEMPERING = 0.5
+# Rates with less of the posterior than this are not worth a pass over all rows.
+NEGLIGIBLE = 0.02
+# Even the clearest label keeps these odds of a hidden error.
+DOUBT_FLOOR = 0.005
 
 # The likelihood is often narrower than the gaps between the fitted rates.
 _FINE = np.linspace(0, RATES - 1, 8 * (RATES - 1) + 1)
@@ -75,6 +79,25 @@ class RatePosterior(NamedTuple):
         mean, spread = float(score.mean()), float((score * (1 - score)).mean() / len(score)) ** 0.5
         below, above = (hypot(max(reach, 0), 1.645 * spread) for reach in (self.below, self.above))
         return max(mean - below, 0.0), min(mean + above, 1.0)
+
+    def leading(self, device: torch.device) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """For each process, the rates that count, and their (rates, hidden odds) weights."""
+        shares = self.weights.sum(axis=2)
+        weights = self.weights * (shares >= min(NEGLIGIBLE, shares.max()))[:, :, None]
+        scaled = torch.from_numpy((weights / weights.sum()).astype(np.float32)).to(device)
+        used = [part.sum(dim=1).nonzero()[:, 0] for part in scaled]
+        return [(rates, part[rates]) for rates, part in zip(used, scaled, strict=True)]
+
+
+def doubt_of(agreement: torch.Tensor) -> torch.Tensor:
+    """The root of each label's odds of being contradicted, were there no noise."""
+    return (1 / agreement.clamp(1e-6, 1) - 1 + DOUBT_FLOOR).sqrt()
+
+
+def with_hidden(visible: torch.Tensor, weights: torch.Tensor, doubt: torch.Tensor) -> torch.Tensor:
+    """The weighted sum of (rates, samples) scores, each raised by the chance of a hidden error."""
+    hidden = 1 - 1 / (1 + doubt.new_tensor(HIDDEN_ODDS)[:, None] * doubt)
+    return weights.sum(dim=1) @ visible + ((1 - visible) * (weights @ hidden)).sum(dim=0)
 
 
 def hidden_errors(doubt: np.ndarray) -> np.ndarray:

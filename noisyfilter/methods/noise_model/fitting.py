@@ -60,13 +60,16 @@ class Fit:
         return Joint(belief, *(belief * part for part in self.process.label_chances(rates, rows)))
 
 
+def rate_grid(device: torch.device) -> torch.Tensor:
+    """Even in the angle, where a rate's sampling error is the same everywhere."""
+    return torch.linspace(0, 1.28, RATES, device=device).sin().square()
+
+
 def fit(process: Process, uniform: Fit | None = None) -> Fit:
     evidence, rows = process.evidence, process.evidence.sample
-    # Even in the angle, where a rate's sampling error is the same everywhere.
-    severity = torch.linspace(0, 1.28, RATES, device=rows.device).sin().square()
-    rates = severity * process.limit
+    rates = rate_grid(rows.device) * process.limit
     terms, (right, wrong) = process.terms(rates, rows), process.label_chances(rates, rows)
-    weights, log_likelihood, belief = _likeliest_weights(terms, right + wrong)
+    weights, log_likelihood, belief = likeliest_weights(terms, right + wrong, [3, 1, 0, 1])
 
     noise_rate = process.error_rates(rates, evidence.predicted[rows][None], rows).mean(dim=(1, 2))
     candidates = evidence.candidates[rows].T.flatten()
@@ -87,10 +90,16 @@ def _belief(weights: torch.Tensor, terms: torch.Tensor) -> torch.Tensor:
     return logits.view(len(terms), *terms.shape[2:]).softmax(dim=1)
 
 
-def _likeliest_weights(
-    terms: torch.Tensor, chances: torch.Tensor
+def likeliest_weights(
+    terms: torch.Tensor,
+    chances: torch.Tensor,
+    start: list[float],
+    counts: torch.Tensor | float = 1.0,
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """Newton's method for all rates at once: the weights, their log likelihood, and the belief."""
+    """Newton's method for all rates at once: the weights, their log likelihood, and the belief.
+
+    Each sample stands for ``counts`` like it.
+    """
     # SciPy's L-BFGS, a rate at a time, takes over fifteen times as long and leaves the device.
     terms = terms.contiguous()
     flat, count = terms.flatten(2), terms.shape[1]
@@ -99,18 +108,20 @@ def _likeliest_weights(
         belief = _belief(weights, terms)
         joint = belief * chances
         total = joint.sum(dim=1, keepdim=True).clamp_(min=1e-30)
-        value = total.log().sum(dim=(1, 2)) - WEIGHT_PENALTY * weights.square().sum(dim=1)
+        value = (counts * total.log()).sum(dim=(1, 2)) - WEIGHT_PENALTY * weights.square().sum(
+            dim=1
+        )
         return value, belief, joint.div_(total)
 
-    weights = terms.new_tensor([3.0, 1.0, 0.0, 1.0][:count]).repeat(len(terms), 1)
+    weights = terms.new_tensor(start[:count]).repeat(len(terms), 1)
     value, belief, posterior = evaluate(weights)
     reach = torch.ones_like(value)
     for _ in range(MAX_STEPS):
         before, after = ((terms * part[:, None]).sum(dim=2) for part in (belief, posterior))
-        slope = (after - before).sum(dim=2) - 2 * WEIGHT_PENALTY * weights
-        curvature = (flat * (belief - posterior).flatten(1)[:, None]) @ flat.mT
+        slope = (counts * (after - before)).sum(dim=2) - 2 * WEIGHT_PENALTY * weights
+        curvature = (flat * (counts * (belief - posterior)).flatten(1)[:, None]) @ flat.mT
         spectrum, axes = torch.linalg.eigh(
-            (curvature + after @ after.mT - before @ before.mT).cpu()
+            (curvature + counts * after @ after.mT - counts * before @ before.mT).cpu()
         )
         inverse = (axes / (spectrum.abs() + 2 * WEIGHT_PENALTY)[:, None]) @ axes.mT
         step = (inverse.to(slope.device) @ slope[:, :, None])[:, :, 0] * reach[:, None]

@@ -14,9 +14,11 @@ MAX_COPIES = 12
 NEARNESS, CHANCE = 0.25, 3e-4
 
 
-def near_copies(neighbours: Neighbours, labels: torch.Tensor) -> torch.Tensor:
+def near_copies(
+    neighbours: Neighbours, labels: torch.Tensor, classes: torch.Tensor
+) -> torch.Tensor:
     """The row that stands for each row, on the CPU. The rule is that of exact copies."""
-    ids, distances, codes = (part.cpu().numpy() for part in (*neighbours, labels))
+    ids, distances, codes, kinds = (part.cpu().numpy() for part in (*neighbours, labels, classes))
     count, width = ids.shape
     radius, half = distances[:, -1], distances[:, (width - 1) // 2]
     # Twice the neighbours lie within a radius that is larger by 2 ** (1 / dimension).
@@ -27,5 +29,5 @@ def near_copies(neighbours: Neighbours, labels: torch.Tensor) -> torch.Tensor:
     group = connected_components(scipy.sparse.coo_array((places + 1, ends), (count, count)))[1]
     _, first, sizes = np.unique(group, return_index=True, return_counts=True)
     unanimous = np.bincount(group, codes != codes[first][group]) == 0
-    merges = unanimous & (2 * sizes <= np.bincount(codes)[codes[first]]) & (sizes <= MAX_COPIES)
+    merges = unanimous & (2 * sizes <= np.bincount(kinds)[kinds[first]]) & (sizes <= MAX_COPIES)
     return torch.from_numpy(np.where(merges[group], first[group], np.arange(count)))

@@ -10,15 +10,28 @@ from typing import Any
 
 import numpy as np
 
+from noisyfilter.data.targets import UNLABELED, Classes, as_text
 from noisyfilter.results import summary
 from noisyfilter.results.findings import OUTCOMES, Findings
-from noisyfilter.results.page.figures import class_figures, map_points
+from noisyfilter.results.page.figures import FIGURES, map_points
 from noisyfilter.results.previews import NEIGHBOUR_SIDE, Previews, StoredPreviews, brief
 from noisyfilter.results.review import obeyed
 from noisyfilter.results.selection import Selection, most_suspect
 from noisyfilter.runtime.storage import digest
 
-SCRIPTS = ("dom", "samples", "verdicts", "dialogs", "cards", "lists", "sections", "figures", "main")
+SCRIPTS = (
+    "dom",
+    "samples",
+    "targets",
+    "verdicts",
+    "dialogs",
+    "cards",
+    "lists",
+    "sections",
+    "figures",
+    "plots",
+    "main",
+)
 # Previews are stored in blocks of this many, and a block is parsed only when a card needs it.
 BLOCK = 64
 MAX_HISTORY, NOTEBOOK_SUSPECTS = 200, 8
@@ -38,6 +51,7 @@ def page_html(
         "calibrated": findings.calibrated,
         "rate": findings.interval and [findings.noise_rate, *findings.noise_interval],
         "flagged": int(findings.suspects.sum()),
+        "task": findings.labels.task,
         "classes": findings.class_names,
         "columns": previews.columns,
         "splits": summary.split_figures(findings),
@@ -51,7 +65,7 @@ def page_html(
         "duplicateCount": int((findings.surroundings.duplicate_of >= 0).sum()),
         "map": map_points(findings),
         "history": list(history)[-MAX_HISTORY:],
-        **class_figures(findings),
+        **FIGURES[findings.labels.task](findings),
     }
     blocks = "\n".join(
         f'<script type="application/json" id="block-{number}">'
@@ -72,7 +86,10 @@ def notebook_html(findings: Findings, previews: Previews) -> str:
         sample = escape(preview.get("text", ""))
         if "image" in preview:
             sample = f'<img src="{escape(preview["image"])}" width="{NEIGHBOUR_SIDE}" alt="">'
-        given, suggested = (escape(names[c[row]]) for c in (findings.labels.codes, findings.rival))
+        given, suggested = (
+            escape(as_text(findings.labels.name(c[row], names)))
+            for c in (findings.labels.codes, findings.rival)
+        )
         cells = (row, sample, given, suggested, f"{findings.score[row]:.2f}")
         lines.append("<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>")
     head = "".join(f"<th>{name}</th>" for name in ("row", "sample", "given", "suggested", "score"))
@@ -90,14 +107,25 @@ def _identity(findings: Findings) -> str:
     """The same for every scan of these samples, so that the browser keeps their verdicts."""
     keys = findings.keys
     names = json.dumps([keys.kind, keys.names, findings.class_names]).encode()
-    return digest(names + findings.labels.codes.tobytes() + keys.fingerprints.tobytes())[:16]
+    return digest(names + findings.labels.identity() + keys.fingerprints.tobytes())[:16]
+
+
+def _choices(findings: Findings, codes: np.ndarray) -> list[Any]:
+    """As the scripts know targets: a class by its code, and any other by its name in JSON."""
+    labels, names = findings.labels, findings.class_names
+    if isinstance(labels, Classes):
+        return codes.tolist()
+    encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+    return [
+        code if code == UNLABELED else encode(labels.name(code, names)) for code in codes.tolist()
+    ]
 
 
 def _earlier(findings: Findings, rows: np.ndarray) -> list[tuple[int, int | str]]:
-    """The verdicts of earlier rounds: a class, "drop" or "unwanted"."""
-    choices = findings.rival.astype(object)
-    choices[findings.dropped], choices[findings.unwanted] = "drop", "unwanted"
-    return list(zip(rows.tolist(), choices[rows].tolist(), strict=True))
+    """The verdicts of earlier rounds: a target, "drop" or "unwanted"."""
+    choices = np.array(_choices(findings, findings.rival[rows]), object)
+    choices[findings.dropped[rows]], choices[np.isin(rows, findings.unwanted)] = "drop", "unwanted"
+    return list(zip(rows.tolist(), choices.tolist(), strict=True))
 
 
 def _cards(findings: Findings, rows: np.ndarray, previews: Previews) -> dict[str, list[Any]]:
@@ -110,9 +138,9 @@ def _cards(findings: Findings, rows: np.ndarray, previews: Previews) -> dict[str
         "name": ["/".join(PurePath(path).parts[-2:]) for path in paths or ()],
         "fingerprint": [f"{mark:x}" if mark else "" for mark in keys.fingerprints[rows].tolist()],
         "copies": keys.copies[rows].tolist(),
-        "given": findings.labels.codes[rows].tolist(),
-        "reviewedAs": findings.reviewed_as[rows].tolist(),
-        "suggested": findings.rival[rows].tolist(),
+        "given": _choices(findings, findings.labels.codes[rows]),
+        "reviewedAs": _choices(findings, findings.reviewed_as[rows]),
+        "suggested": _choices(findings, findings.rival[rows]),
         "score": findings.score[rows].astype(float).round(4).tolist(),
         "outcome": [OUTCOMES[place] for place in findings.outcomes[rows]],
         "split": splits.codes[rows].tolist() if splits else [],
@@ -120,9 +148,10 @@ def _cards(findings: Findings, rows: np.ndarray, previews: Previews) -> dict[str
 
 
 def _details(findings: Findings, rows: np.ndarray, previews: Previews) -> list[dict[str, Any]]:
-    """Each row's preview, and its neighbours as pairs of row and given class."""
+    """Each row's preview, and its neighbours as pairs of row and given target."""
     near = findings.surroundings.neighbours[rows]
-    pairs = np.stack([near, findings.labels.codes[near]], axis=2).tolist()
+    given = np.array(_choices(findings, findings.labels.codes[near.ravel()]), object)
+    pairs = np.stack([near, given.reshape(near.shape)], axis=2).tolist()
     return [
         {**preview, "neighbours": [pair for pair in neighbours if pair[0] >= 0]}
         for preview, neighbours in zip(previews.show(rows, 0), pairs, strict=True)

@@ -16,6 +16,7 @@ function makeCard(row, list, { drop: dropChoice = DROP, scored = true, neighbour
   const suggests = suggested !== given;
   const layout = details(row).image ? "" : " textual";
   const choose = (choice) => rule([[row, choice]], list.bookmark(card));
+  const current = () => (isTarget(choiceOf(row)) ? choiceOf(row) : given);
   const button = (text, choice) => {
     const element = make("button", {}, text);
     element.onclick = () => {
@@ -25,7 +26,7 @@ function makeCard(row, list, { drop: dropChoice = DROP, scored = true, neighbour
     return element;
   };
   const [keep, accept, drop] = [button("Keep", given), button("Accept", suggested), button("Drop", dropChoice)];
-  const pick = (then) => pickClass((code) => (choose(code), then()));
+  const pick = (then) => KIND.pick((target) => (choose(target), then()), current());
   const other = make("button", { className: "other" });
   other.onclick = () => (other.ariaPressed === "true" ? choose(null) : pick(() => card.focus()));
   keep.disabled = given < 0;
@@ -39,11 +40,21 @@ function makeCard(row, list, { drop: dropChoice = DROP, scored = true, neighbour
     make("small", {}, scored ? "Suggested" : "Likeliest other"),
     make("span", { className: scored ? "suggested" : "" }, suggests ? className(suggested) : "none"),
     make("span", { className: "badge", hidden: !scored }, scoreText(field("score", row))));
+  const chips = make("div", { className: "chips", hidden: data.task !== "multilabel" });
+  const drawChips = () => {
+    const chip = (tag) => make("button", {
+      title: "Toggle this tag",
+      ariaPressed: String(partsOf(current()).includes(tag)),
+      onclick: () => (choose(toggled(current(), tag)), card.focus({ preventScroll: true })),
+    }, tag);
+    chips.replaceChildren(...[...new Set([given, suggested, current()].flatMap(partsOf))].map(chip));
+  };
   const near = neighbours ? details(row).neighbours : [];
   const captions = near.map(() => make("figcaption", {}));
   const figures = near.map(([other], place) => make("figure", { title: `#${other}` }, smallPreview(other), captions[place]));
   const card = make("article", { className: "card", tabIndex: 0 },
     make("div", { className: `top${layout}` }, shown, facts),
+    chips,
     make("span", { className: "caption" }, scored ? `${title(row)} · ${field("outcome", row)}` : title(row)),
     make("div", { hidden: !near.length }, make("span", { className: "caption" }, "Nearest neighbours and their labels"),
       make("div", { className: `neighbours${layout}` }, ...figures)),
@@ -52,12 +63,13 @@ function makeCard(row, list, { drop: dropChoice = DROP, scored = true, neighbour
 
   card.refresh = () => {
     const choice = choiceOf(row);
-    const isOther = typeof choice === "number" && choice !== given && choice !== suggested;
+    const isOther = isTarget(choice) && choice !== given && choice !== suggested;
     keep.ariaPressed = String(choice === given);
     accept.ariaPressed = String(suggests && choice === suggested);
     drop.ariaPressed = String(isDropped(row));
     other.ariaPressed = String(isOther);
     other.textContent = other.title = isOther ? className(choice) : "Other";
+    if (!chips.hidden) drawChips();
     card.classList.toggle("reviewed", choice !== null);
     near.forEach((neighbour, place) => (captions[place].textContent = currentLabel(...neighbour)));
   };

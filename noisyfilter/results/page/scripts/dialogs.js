@@ -1,4 +1,4 @@
-// The whole sample, and the class picker.
+// The whole sample, and the pickers of another target.
 
 const MAX_CHOICES = 200;
 
@@ -10,23 +10,26 @@ function viewWhole(row) {
 }
 
 // A class is chosen by a click, or by Enter on the highlighted one. Typing and moving choose nothing.
-function pickClass(choose) {
+// With `isChosen`, the dialog stays open, and shows which classes are.
+function pickClass(choose, current, isChosen) {
   let matches = [];
   let active = -1;
   const pick = (code) => {
-    $("picker").close();
+    if (!isChosen) $("picker").close();
     choose(code);
+    if (isChosen) (draw(), $("search").focus());
   };
   const draw = () => {
     const choice = (code, place) =>
-      make("button", { role: "option", tabIndex: -1, ariaSelected: String(place === active), onclick: () => pick(code) }, className(code));
+      make("button", { role: "option", tabIndex: -1, ariaSelected: String(place === active), onclick: () => pick(code) },
+        isChosen?.(code) ? `✓ ${data.classes[code]}` : data.classes[code]);
     $("choices").replaceChildren(...matches.map(choice));
     $("choices").children[active]?.scrollIntoView({ block: "nearest" });
   };
   const search = () => {
     const typed = $("search").value.trim();
-    const rank = (code) => (className(code) === typed ? 0 : className(code).toLowerCase() === typed.toLowerCase() ? 1 : 2);
-    matches = [...data.classes.keys()].filter((code) => className(code).toLowerCase().includes(typed.toLowerCase()));
+    const rank = (code) => (data.classes[code] === typed ? 0 : data.classes[code].toLowerCase() === typed.toLowerCase() ? 1 : 2);
+    matches = [...data.classes.keys()].filter((code) => data.classes[code].toLowerCase().includes(typed.toLowerCase()));
     matches = matches.sort((a, b) => rank(a) - rank(b)).slice(0, MAX_CHOICES);
     active = typed && matches.length && (matches.length === 1 || rank(matches[0]) < 2) ? 0 : -1;
     draw();
@@ -40,7 +43,30 @@ function pickClass(choose) {
     active = Math.min(Math.max(active + step, 0), matches.length - 1);
     draw();
   };
+  $("done").hidden = !isChosen;
   $("search").value = "";
   search();
   $("picker").showModal();
+}
+
+function pickTags(choose, current) {
+  let target = tagSet(partsOf(current));
+  pickClass((code) => (target = toggled(target, data.classes[code])), current, (code) => partsOf(target).includes(data.classes[code]));
+  $("done").onclick = () => ($("picker").close(), choose(target));
+}
+
+function pickNumbers(choose, current) {
+  const numbers = current < 0 ? Array(data.width).fill("") : partsOf(current);
+  const inputs = numbers.map((value, place) =>
+    make("input", { type: "number", step: "any", required: true, value, ariaLabel: `Target ${place + 1}` }));
+  $("numbers").replaceChildren(...inputs);
+  $("number-form").onsubmit = (event) => {
+    event.preventDefault();
+    $("typist").close();
+    const typed = inputs.map((input, place) => (input.value === numbers[place] ? input.value : String(input.valueAsNumber)));
+    choose(JSON.stringify(typed.length === 1 ? typed[0] : typed));
+  };
+  $("no-number").onclick = () => $("typist").close();
+  $("typist").showModal();
+  inputs[0].select();
 }

@@ -11,6 +11,13 @@ function make(tag, properties, ...children) {
   element.append(...children);
   return element;
 }
+
+function svg(tag, attributes, ...children) {
+  const element = document.createElementNS($("points").namespaceURI, tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
 const option = (value, text) => make("option", { value }, text);
 
 function table(head, rows) {

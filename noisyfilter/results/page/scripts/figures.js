@@ -48,23 +48,21 @@ function drawMatrix() {
 function drawMap() {
   const palette = ["#3b78c4", "#ee8a1d", "#3a9e57", "#d6453d", "#9066c2", "#8c5a4a", "#e377c2", "#7f858c", "#b5b82a", "#1db4c9"];
   const colour = (code) => palette[code] ?? `hsl(${(code * 137.5) % 360} 55% 55%)`;
-  const svg = (tag) => document.createElementNS($("points").namespaceURI, tag);
   for (const [x, y, code, flagged, row] of [...data.map].sort((a, b) => a[3] - b[3])) {
-    const [point, title] = [svg("circle"), svg("title")];
     const attributes = { cx: 600 * x, cy: 480 * y, r: flagged ? 4.2 : 3.2, fill: colour(code), class: flagged ? "flagged" : "" };
-    for (const [name, value] of Object.entries(attributes)) point.setAttribute(name, value);
-    title.textContent = `#${row} ${className(code)}`;
-    point.append(title);
-    $("points").append(point);
+    $("points").append(svg("circle", attributes, svg("title", {}, data.perClass ? `#${row} ${className(code)}` : `#${row}`)));
   }
-  if (data.classes.length <= 30) {
+  if (data.perClass && data.classes.length <= 30) {
     const entry = (name, code) => make("span", {}, make("i", { style: `background: ${colour(code)}` }), name);
     $("legend").append(...data.classes.map(entry));
   }
+  $("map-colours").hidden = !data.perClass;
   $("map").hidden = !data.map.length;
 }
 
-function drawTables() {
+function drawClasses() {
+  (data.matrix ? drawMatrix : drawConfused)();
+  $("classes").hidden = false;
   const worst = Math.max(0.01, ...data.perClass.map(([, size, flagged]) => flagged / (size || 1)));
   const classRows = data.perClass.map(([code, size, flagged, relabeled, masked]) => {
     const share = flagged / (size || 1);
@@ -74,7 +72,17 @@ function drawTables() {
   $("class-table").append(table(["Label", "Samples", "Suspects", "Share", "Relabeled", "Masked"], classRows));
   const all = data.perClass.length === data.classes.length;
   $("classes-lead").textContent = all ? "Most flagged first." : `The ${data.perClass.length} most flagged of ${count(data.classes.length)}.`;
+}
 
+function drawTags() {
+  const line = ([code, ...counts]) => [data.classes[code], ...counts.map(count)];
+  $("class-table").append(table(["Tag", "Samples", "Missing", "Extra"], data.perTag.map(line)));
+  $("classes").querySelector("h2").textContent = "Tags";
+  $("classes-lead").textContent = `How many samples are expected to lack a tag, or to have it wrongly. The ${count(data.perTag.length)} worst of ${count(data.classes.length)} tags.`;
+  $("classes").hidden = false;
+}
+
+function drawHistory() {
   const passes = data.history.map((pass) => [String(pass.epoch), ...[pass.flagged, pass.relabeled, pass.masked].map(count),
     percent(pass.noise_rate), pass.seconds.toFixed(1)]);
   $("history-table").append(table(["Epoch", "Flagged", "Relabeled", "Masked", "Noise rate", "Seconds"], passes));

@@ -4,7 +4,8 @@ for (const id of ["headline", "outcome", "setup"]) $(id).textContent = data[id];
 $("notes").append(...data.notes.map((note) => make("p", { className: "note" }, note)));
 startVerdicts();
 [drawSuspects, drawSpotCheck, drawLeaks, drawDuplicates, drawOutliers, drawEarlier].forEach((draw) => draw());
-[drawRate, drawSplits, data.matrix ? drawMatrix : drawConfused, drawMap, drawTables].forEach((draw) => draw());
+const drawTargets = { multiclass: drawClasses, multilabel: drawTags, regression: drawPlots }[data.task];
+[drawRate, drawSplits, drawTargets, drawMap, drawHistory].forEach((draw) => draw());
 notify();
 document.addEventListener("keydown", onKey);
 for (const section of document.querySelectorAll("section:not([hidden])")) {

@@ -1,7 +1,6 @@
 // The data, and how a sample looks.
 
 const data = JSON.parse($("data").textContent);
-const className = (code) => data.classes[code] ?? "no label";
 const splitName = (code) => data.splits[code]?.[0];
 const places = new Map(data.rows.map((row, place) => [row, place]));
 const blocks = new Map();

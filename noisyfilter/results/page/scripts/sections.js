@@ -5,12 +5,20 @@ const Z = 1.645;
 const FILTERS = { "class-filter": "given", "suggested-filter": "suggested", "action-filter": "outcome", "split-filter": "split" };
 let gallery;
 
+// What a filter finds a row under. Each of its tags counts, and numbers have nothing to list.
+function filedUnder(name, row) {
+  const value = field(name, row);
+  if (!["given", "suggested"].includes(name) || data.task === "multiclass") return [value];
+  return data.task === "multilabel" ? partsOf(value).map((tag) => tagCodes.get(tag)) : [];
+}
+const tagCodes = new Map(data.classes.map((tag, code) => [tag, code]));
+
 function filterGallery() {
   const chosen = Object.entries(FILTERS).map(([id, name]) => [name, $(id).value]).filter(([, value]) => value);
   const least = $("score-filter").value === "" ? -Infinity : Number($("score-filter").value);
   const onlyOpen = $("open-filter").checked;
   gallery.show(data.lists.suspects.filter((row) =>
-    chosen.every(([name, value]) => String(field(name, row)) === value) && field("score", row) >= least && (!onlyOpen || isOpen(row))));
+    chosen.every(([name, value]) => filedUnder(name, row).map(String).includes(value)) && field("score", row) >= least && (!onlyOpen || isOpen(row))));
   notify();
 }
 
@@ -23,9 +31,10 @@ function showConfused(given, suggested) {
 
 function drawSuspects() {
   const { suspects } = data.lists;
-  const names = { given: className, suggested: className, outcome: String, split: splitName };
+  const named = (code) => data.classes[code] ?? className(code);
+  const names = { given: named, suggested: named, outcome: String, split: splitName };
   for (const [id, name] of Object.entries(FILTERS)) {
-    const values = [...new Set(suspects.map((row) => field(name, row)))].filter((value) => value !== undefined);
+    const values = [...new Set(suspects.flatMap((row) => filedUnder(name, row)))].filter((value) => value !== undefined);
     $(id).append(option("", "All"));
     for (const value of values.sort((a, b) => a - b)) $(id).append(option(value, names[name](value)));
     $(id).parentNode.hidden = !values.length;

@@ -1,6 +1,6 @@
 // Verdicts: those of earlier rounds, and this browser's edits on top of them.
 //
-// A choice is a class number, DROP, UNWANTED, or null for none. An edit is stored as
+// A choice is a target, DROP, UNWANTED, or null for none. An edit is stored as
 // [choice, known, ...identify(row)], which is enough to download it from a later
 // page that has no card for the sample. `known` holds the choices that a review file could have
 // had for it at the time. A page with any other was made from a newer file, and that one wins.
@@ -70,9 +70,9 @@ function entry(row) {
   const verdict = isDropped(row) ? "drop" : choice === given ? "keep" : "relabel";
   return {
     key,
-    given: data.classes[given] ?? "",
+    given: nameOf(given),
     verdict,
-    label: verdict === "relabel" ? data.classes[choice] : undefined,
+    label: verdict === "relabel" ? nameOf(choice) : undefined,
     reason: choice === UNWANTED ? UNWANTED : undefined,
     fingerprint: fingerprint || undefined,
     copies: copies > 1 ? copies : undefined,

@@ -1,0 +1,1 @@
+"""The noise model for regression targets."""

@@ -129,11 +129,8 @@ def test_unlabeled_rows_cast_no_vote_and_are_left_alone(method, missing, names):
 @pytest.mark.parametrize(
     ("labels", "cause"),
     [
-        (np.ones((600, 3)), "multi-label"),
-        (np.full((600, 4), 0.25), "soft"),
-        (np.linspace(0, 1, 600), "regression"),
         (np.zeros((600, 4, 4), int), "segmentation"),
-        ([[0] * (1 + row % 3) for row in range(600)], "differing sizes"),
+        ([[0] * (1 + row % 3) for row in range(600)], "labels for each token"),
         (np.arange(600) * 7, "regression targets or ids"),
     ],
 )

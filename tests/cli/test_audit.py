@@ -41,7 +41,7 @@ def review(choices, plain=False):
     findings = nf.Result.load("report/result.npz")._findings
     keys, rows = findings.keys, {key: findings.keys.row_of(key) for key in choices}
     rulings = [
-        Ruling.on(keys, row, findings.labels.show(findings.labels.codes[row]), choices[key])
+        Ruling.on(keys, row, findings.labels.names[findings.labels.codes[row]], choices[key])
         for key, row in rows.items()
     ]
     written = (
@@ -227,7 +227,7 @@ def test_an_interrupted_apply_leaves_nothing(tmp_path, monkeypatch):
     [
         ("scan pets.csv --out out", "--label"),
         ("scan pets.csv --out out --label kind --id x9", "--id: no column is named 'x9'"),
-        ("scan pets.csv --out out --label x0", "regression"),
+        ("scan pets.csv --out out --label x0 --task multiclass", "regression"),
         ("scan damaged.npz --out out", "damaged.npz is cut off, damaged"),
         ("apply pets.csv --label kind --out fixed.csv", "--review, --sure or both"),
         ("apply pets.csv --label kind --out pets.csv --review r.json", "into the input"),

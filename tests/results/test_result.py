@@ -62,9 +62,9 @@ def test_a_cut_off_foreign_or_newer_file_is_refused(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="cut off, damaged or not a saved result"):
             nf.Result.load(path)
-    header = json.loads(arrays["header"].tobytes()) | {"version": 3}
+    header = json.loads(arrays["header"].tobytes()) | {"version": 99}
     np.savez(path, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
-    with pytest.raises(ValueError, match="version 3"):
+    with pytest.raises(ValueError, match="version 99"):
         nf.Result.load(path)
 
 
@@ -179,3 +179,12 @@ def test_files_of_format_version_1_still_open():
     assert (
         [row["epoch"] for row in loaded.history] == [row["epoch"] for row in cleaner.history] == [0]
     )
+
+
+def test_results_of_format_version_3_still_open():
+    """Never regenerate these fixtures: they stand for the files that users hold."""
+    tags, numbers = (nf.Result.load(FIXTURES / f"result-v3-{k}.npz") for k in ("tags", "numbers"))
+    assert (tags.given[3], tags.labels[3]) == (["cat", "dog"], ["cat"])
+    assert tags.tag_score[3].round().tolist() == [0, 1]
+    assert np.flatnonzero(~numbers.keep).tolist() == [3]
+    assert (numbers.given[3], round(numbers.suggested[3])) == (99.5, 3)

@@ -18,8 +18,9 @@ FREEDOMS = (2.5, 4.0, 8.0, 30.0)
 SCALES = tuple(0.4 * 1.14**step for step in range(11))
 # The noise processes: the shares of another sample's value, of a wild one and of a near miss.
 MIXES = ((0.9, 0.08, 0.02), (0.1, 0.8, 0.1), (0.05, 0.05, 0.9))
-# In nats. Near misses look much like a heavy tail of right targets, which real data often has.
-PENALTIES = (0.0, 2.0, 15.0)
+# In nats a sample. Near misses look much like a heavy tail of right targets, and since no real
+# tail is exactly Student's, any lead of theirs would grow with the number of samples.
+PENALTIES = (0.0, 0.001, 0.02)
 # A near miss is off by about this many spreads.
 NEAR_MISS = 6.0
 KNOTS = 32
@@ -117,7 +118,7 @@ def number_mixtures(
         right, ratios = residuals.ratios(sample, shape)
         fits.append((priors @ _odds(ratios)).log_().sum(dim=2) + right.sum())
     best = torch.stack(fits).max(dim=0)
-    evidence = weight * (best.values - best.values.max()) - rates.new_tensor(PENALTIES)[:, None]
+    evidence = weight * (best.values - best.values.max()) - len(sample) * rates.new_tensor(PENALTIES)[:, None]
     return [
         NumberMixture(residuals, [shapes[place] for place in places], prior, log_likelihood)
         for places, prior, log_likelihood in zip(

@@ -76,7 +76,7 @@ def gather_evidence(space: Space, values: torch.Tensor, order: torch.Tensor) -> 
         if last and space.tabular:
             sources.append(trees(features, cleaned))
         guesses = torch.stack([source.held_out for source in sources], dim=2)
-        mix = best_mix(guesses, cleaned)
+        mix = best_mix(guesses, targets)
         residuals = targets - (guesses * mix).sum(dim=2)
         cleaned = targets - residuals * (1 - _trust(residuals))
 
@@ -118,9 +118,10 @@ def _best_scales(known: torch.Tensor, probes: list[Probe]) -> tuple[Scales, torc
     low, high = scaled.quantile(scaled.new_tensor([0.1, 0.9]), dim=0)
     margin = 2 * (high - low).clamp(min=1)
     cleaned = tamed = scaled.clamp(low - margin, high + margin)
-    for _ in range(2):
-        guesses = torch.stack([ridge(probe, cleaned).held_out for probe in probes], dim=2)
-        residuals = tamed - (guesses * best_mix(guesses, cleaned)).sum(dim=2)
+    # A line goes first: a kernel would bend toward a gross error, and blame its neighbours.
+    for used in (probes[:1], probes[:1], probes):
+        guesses = torch.stack([ridge(probe, cleaned).held_out for probe in used], dim=2)
+        residuals = tamed - (guesses * best_mix(guesses, tamed)).sum(dim=2)
         cleaned = tamed - residuals * (1 - _trust(residuals))
     spread = typical(residuals.abs())
     # Student's t with three degrees of freedom.

@@ -52,6 +52,7 @@ def best_mix(guesses: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     """(targets, sources): the weighted mean of the sources that fits each target best."""
     misses = (guesses - targets[..., None]).permute(1, 0, 2).cpu().double()
     misses /= typical(misses.abs().flatten(1).T)[:, None, None]
+    misses /= misses.abs().amin(dim=2, keepdim=True).clamp(min=1)  # What all miss may be wrong.
     # A row of ones holds the weights' sum, and a root makes the loss nearer the absolute one.
     misses /= misses.abs().mean(dim=2, keepdim=True).clamp(min=1).sqrt()
     wanted = np.append(np.zeros(misses.shape[1]), 1)

@@ -118,7 +118,10 @@ def number_mixtures(
         right, ratios = residuals.ratios(sample, shape)
         fits.append((priors @ _odds(ratios)).log_().sum(dim=2) + right.sum())
     best = torch.stack(fits).max(dim=0)
-    evidence = weight * (best.values - best.values.max()) - len(sample) * rates.new_tensor(PENALTIES)[:, None]
+    evidence = (
+        weight * (best.values - best.values.max())
+        - len(sample) * rates.new_tensor(PENALTIES)[:, None]
+    )
     return [
         NumberMixture(residuals, [shapes[place] for place in places], prior, log_likelihood)
         for places, prior, log_likelihood in zip(

@@ -139,14 +139,14 @@ def _trust(residuals: torch.Tensor) -> torch.Tensor:
 def _resolution(targets: torch.Tensor) -> torch.Tensor:
     """The chance that two targets are equal, times their deviation.
 
-    For rounded targets that is the rounding error. It also keeps a value that most samples
+    Scaled so, it is half a step of rounded targets. It also keeps a value that most samples
     share, such as zero, from making all others look wild.
     """
     columns = targets.T.contiguous().sort().values
     ties = torch.searchsorted(columns, columns, right=True) - torch.searchsorted(columns, columns)
-    return (ties.float().mean(dim=1) / len(targets) * columns.clamp(-3, 3).std(dim=1)).clamp(
-        min=1e-6
-    )
+    return (
+        3**0.5 * ties.float().mean(dim=1) / len(targets) * columns.clamp(-3, 3).std(dim=1)
+    ).clamp(min=1e-6)
 
 
 def _least_squares(terms: torch.Tensor, targets: torch.Tensor, trust: torch.Tensor) -> torch.Tensor:

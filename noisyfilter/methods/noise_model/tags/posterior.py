@@ -17,6 +17,8 @@ from noisyfilter.methods.noise_model.tags.flips import flip_rates, logistic_weig
 from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import Space
 
+# People also put one tag in another's place, at these odds against the rarer of the single errors.
+SWAP_ODDS = 1.0
 # Entries with a smaller share of the blame are not kept.
 LEAST_SHARE = 1e-3
 
@@ -44,9 +46,10 @@ class TagMixture:
     log_likelihood: torch.Tensor
 
     def columns(self, rates: Rows, rows: Rows) -> torch.Tensor:
-        odds = self.counts[rates].expm1()[..., None] * self.ratios[:, rows]
-        both = odds.prod(dim=1, keepdim=True)
-        joint = torch.cat([torch.ones_like(both), odds, both], dim=1)
+        odds, ratios = self.counts[rates].expm1()[..., None], self.ratios[:, rows]
+        together = odds.prod(dim=1, keepdim=True) + SWAP_ODDS * odds.amin(dim=1, keepdim=True)
+        both = together * ratios.prod(dim=0)
+        joint = torch.cat([torch.ones_like(both), odds * ratios, both], dim=1)
         return joint / joint.sum(dim=1, keepdim=True)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import torch
 
 import noisyfilter as nf
 from data import arguments, clusters, corrupt, f1, load, table
@@ -20,10 +21,8 @@ def without_source(place: int):
     weigh = evidence._source_weights
 
     def silenced(sources, *rest):
-        if place >= len(sources):
-            return weigh(sources, *rest)
-        weights = weigh(sources[:place] + sources[place + 1 :], *rest)
-        return [*weights[:place], 0.0, *weights[place:]]
+        kept = torch.arange(sources.shape[1]) != place
+        return sources.new_zeros(len(kept)).masked_scatter_(kept, weigh(sources[:, kept], *rest))
 
     return patch.object(evidence, "_source_weights", silenced)
 

@@ -3,20 +3,18 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-import torch
-
-from noisyfilter.cli.apply import apply
-from noisyfilter.cli.scan import EMBEDDERS, scan
-from noisyfilter.methods import NAMED
 from noisyfilter.runtime.checks import TASKS
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
-        options.run(options)
+        # Only now, so that help and a mistyped option do not wait for torch.
+        getattr(import_module(f"{__name__}.{options.command}"), options.command)(options)
     except (ValueError, TypeError, OSError, ImportError, RuntimeError) as error:
         print(f"noisyfilter: error: {error}", file=sys.stderr)
         return 1
@@ -28,7 +26,6 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, dest="command")
 
     command = commands.add_parser("scan", help="check a dataset, and write a report page")
-    command.set_defaults(run=scan)
     add = command.add_argument
     add("path", type=Path, help="a table, a folder of class folders, or an .npz file of x and y")
     add("--out", type=Path, required=True, metavar="DIR", help="where to write the results")
@@ -38,17 +35,17 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--embed",
         default="auto",
-        help=f"{', '.join(EMBEDDERS)}; or a pretrained backbone's folder or hub name, such as "
+        help="auto, pca, cae, none; or a pretrained backbone's folder or hub name, such as "
         "facebook/dinov2-small (default: auto)",
     )
     add("--size", type=int, help="run the backbone at this image size; smaller is faster")
-    add("--method", default="auto", choices=list(NAMED), help="(default: auto)")
+    add("--method", default="auto", help="auto, krng, srng or dbscan (default: auto)")
     add("--noise-rate", type=float, metavar="SHARE", help="the share of wrong labels, if known")
     add("--device", type=_device, help="such as cpu or cuda:1 (default: CUDA where there is one)")
     add("--seed", type=int, default=0)
 
     command = commands.add_parser("apply", help="write a corrected copy of a table or a folder")
-    command.set_defaults(run=apply, split=None, ignore=None)
+    command.set_defaults(split=None, ignore=None)
     add = command.add_argument
     add("path", type=Path, help="a table, or a folder of class folders")
     add("--out", type=Path, required=True, metavar="DEST", help="the copy, which must not exist")
@@ -71,7 +68,9 @@ def _add_reading_options(command: argparse.ArgumentParser) -> None:
     )
 
 
-def _device(name: str) -> torch.device:
+def _device(name: str) -> Any:
+    import torch
+
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:

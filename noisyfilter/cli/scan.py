@@ -13,7 +13,7 @@ from noisyfilter.cli.outputs import OUTPUTS, check_replaceable, write_report
 from noisyfilter.data import Samples
 from noisyfilter.data.folder import FolderSamples
 from noisyfilter.embed import CAE, PCA, Pass, Pretrained
-from noisyfilter.methods import DBSCAN, NAMED, Method, NoiseModel
+from noisyfilter.methods import DBSCAN, Method, NoiseModel, choose_method
 from noisyfilter.pipeline import Pipeline, audit
 from noisyfilter.results.review import Review
 from noisyfilter.runtime.devices import default_device
@@ -50,7 +50,7 @@ def _samples(kind: str, options: Namespace) -> Samples:
 
 
 def _method(options: Namespace) -> Method:
-    method = NAMED[options.method]
+    method = choose_method(options.method)
     if options.noise_rate is None:
         return method
     if not isinstance(method, NoiseModel | DBSCAN):

@@ -1,9 +1,13 @@
 """Finding the input and the label in a dataset's item or a collated batch."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import TensorDataset
 
 LabelKey = int | str | None
 DEFAULT_KEYS = ("label", "labels")
@@ -57,9 +61,18 @@ def with_label(item: Any, label: LabelKey, value: Any) -> Any:
 
 def fetch(dataset: Any, rows: list[int]) -> list[Any]:
     """Items, through the dataset's batched read where it has one, as DataLoader does."""
+    if type(dataset) is TensorDataset and rows:
+        return list(zip(*(_entries(tensor, rows) for tensor in dataset.tensors), strict=True))
     batched = getattr(dataset, "__getitems__", None)
     items = batched(rows) if batched else None
     return items if isinstance(items, list) else [dataset[row] for row in rows]
+
+
+def _entries(tensor: torch.Tensor, rows: list[int]) -> Sequence[torch.Tensor]:
+    """Single values are cheaper to copy together than to index one by one."""
+    if tensor.ndim == 1 and tensor.layout == torch.strided:
+        return tensor[np.array(rows)].unbind()
+    return [tensor[row] for row in rows]
 
 
 def is_item_list(batch: Any, size: int) -> bool:

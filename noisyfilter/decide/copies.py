@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 
-from noisyfilter.runtime.devices import tiles
+from noisyfilter.runtime.devices import take, tiles
 
 # Rounding in an embedder can leave copies this far apart, relative to the spread of the data.
 TOLERANCE = 1e-5
@@ -50,6 +50,6 @@ def _repeats(features: torch.Tensor, order: torch.Tensor, keys: torch.Tensor) ->
     repeats = torch.zeros_like(order, dtype=torch.bool)
     for tile in tiles(len(close), 3 * features.shape[1], features.device):
         places = close[tile]
-        gaps = features[order[places]] - features[order[places - 1]]
-        repeats[places] = gaps.abs().amax(dim=1) <= tolerance
+        gaps = take(features, order[places]).sub_(take(features, order[places - 1]))
+        repeats[places] = gaps.abs_().amax(dim=1) <= tolerance
     return repeats

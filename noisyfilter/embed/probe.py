@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from noisyfilter.runtime.devices import dots, tiles
+from noisyfilter.runtime.devices import dots, rough_products, take, tiles
 from noisyfilter.runtime.isolation import shuffled_rows
 
 MAX_LANDMARKS = 1024
-FIT_ROWS, FIT_ROWS_PER_OUTPUT = 65_536, 256
-# Up to this many similarities are computed once and kept.
+FIT_ROWS, FIT_ROWS_PER_OUTPUT = 65_536, 64
+# Up to this many similarities are computed once and kept. Beyond it, a sample
+# counts so little that rough products will do.
 KEPT_VALUES = 1 << 24
 PENALTIES = torch.logspace(-3, 2.5, 12, dtype=torch.float64, device="cpu")
 
@@ -30,10 +31,11 @@ class Probe:
         self.expand: Kernel | Centred = (
             Kernel(features[order[: min(landmarks, max(count // 2, 256))]])
             if landmarks
-            else Centred(features[self.fitted])
+            else Centred(take(features, self.fitted))
         )
         self.width = self.expand.width
-        self._whole = self.expand(features) if count * self.width <= KEPT_VALUES else None
+        self.is_large = count * self.width > KEPT_VALUES
+        self._whole = None if self.is_large else self.expand(features)
         self._spectrum: tuple[torch.Tensor, torch.Tensor] | None = None
 
     def fit(self, outputs: Any) -> "Ridge":
@@ -46,7 +48,8 @@ class Probe:
             sums += known[tile].T @ values.cpu().numpy()
             total = total + values.sum(dim=0)
             if self._spectrum is None:
-                _add_lower_triangle(gram, values)
+                with rough_products(self.is_large):
+                    _add_lower_triangle(gram, values)
         self._spectrum = self._spectrum or torch.linalg.eigh(gram.cpu().double())
         mean = torch.from_numpy(known.sum(axis=0) / len(fitted)).to(gram)
         centred = torch.from_numpy(sums).to(device) - mean[:, None] * total
@@ -56,7 +59,11 @@ class Probe:
         return Ridge(self, outputs, mean, centred @ basis.T @ basis, basis)
 
     def expanded(self, rows: Rows) -> torch.Tensor:
-        return self.expand(self._features[rows]) if self._whole is None else self._whole[rows]
+        return (
+            self.expand(take(self._features, rows))
+            if self._whole is None
+            else take(self._whole, rows)
+        )
 
 
 class Ridge(NamedTuple):
@@ -72,7 +79,10 @@ class Ridge(NamedTuple):
         values, inside = self.probe.expanded(rows), self.probe.is_fitted[rows]
         # The share of a sample's prediction that its own target makes up.
         leverage = values.new_zeros(len(values), 1)
-        projected = dots(values if inside.all() else values[inside], self.basis)
+        with rough_products(self.probe.is_large):
+            projected = dots(
+                values if inside.all() else take(values, inside.nonzero()[:, 0]), self.basis
+            )
         leverage[inside] = torch.linalg.vector_norm(projected, dim=1, keepdim=True).square()
         predicted = dots(values, self.weights).addcmul_(leverage, self.mean)
         places, columns, own = entries(self.outputs, rows, values.device)

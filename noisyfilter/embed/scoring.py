@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from noisyfilter.data.targets import Targets
-from noisyfilter.embed.leave_one_out import NEIGHBOURS, mean_of_neighbours
 from noisyfilter.embed.probe import Probe
+from noisyfilter.embed.votes import NEIGHBOURS, mean_of_neighbours
 from noisyfilter.search import Space
 
 LANDMARKS = 192

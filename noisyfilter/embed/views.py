@@ -29,7 +29,8 @@ def candidate_views(sample: torch.Tensor, device: torch.device) -> Iterator[View
     unit = 1 / float((matrix.coalesce().values() if matrix.is_sparse else matrix).abs().amax() or 1)
 
     def plain(batch: torch.Tensor) -> torch.Tensor:
-        return shifted(batch, origin, device) * unit
+        moved = shifted(batch, origin, device)
+        return moved * unit if moved.is_sparse else moved.mul_(unit)
 
     def root(batch: torch.Tensor) -> torch.Tensor:
         return _root(plain(batch))
@@ -48,7 +49,7 @@ def candidate_views(sample: torch.Tensor, device: torch.device) -> Iterator[View
         yield View("standardised", lambda batch: plain(batch) * inverse)
     yield View("centred", plain)
     if wide and not matrix.is_sparse and not is_image:
-        yield View("normalised", lambda batch: _unit_rows(plain(batch) - mean))
+        yield View("normalised", lambda batch: _unit_rows(plain(batch).sub_(mean)))
     if skewed and wide:
         yield View("square-rooted and normalised", lambda batch: _unit_rows(root(batch)))
     if skewed and not is_image:
@@ -89,7 +90,10 @@ def _root(matrix: torch.Tensor) -> torch.Tensor:
 
 
 def _unit_rows(matrix: torch.Tensor) -> torch.Tensor:
-    return matrix * _inverse(matrix.square().sum(dim=1).to_dense().sqrt())[:, None]
+    """In place, if it is dense."""
+    if matrix.is_sparse:
+        return matrix * _inverse(matrix.square().sum(dim=1).to_dense().sqrt())[:, None]
+    return matrix.mul_(_inverse(torch.linalg.vector_norm(matrix, dim=1, keepdim=True)))
 
 
 def _edge_view(sample: torch.Tensor, device: torch.device) -> View:

@@ -10,13 +10,15 @@ NEIGHBOURS = 3
 REMOTE, OUTLYING = 2.0, 5.0
 
 
+def usual_reach(reach: torch.Tensor) -> float:
+    spaced = reach[reach > 0]
+    return float(spaced.kthvalue(max(1, int(0.9 * len(spaced)))).values) if len(spaced) else 0.0
+
+
 def remoteness(space: Space, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Which samples are too remote to trust a new label for, and which are unlike any class."""
     reach = space.neighbours(NEIGHBOURS).distances[:, -1]
-    spaced = reach[reach > 0]
-    if not len(spaced):
-        return reach > 0, reach > 0
-    usual = spaced.kthvalue(max(1, int(0.9 * len(spaced)))).values
+    usual = usual_reach(reach)
     # A class may be more spread out than the rest, without its members being outliers.
     by_reach = reach.argsort()
     by_class = by_reach[labels[by_reach].argsort(stable=True)]

@@ -1,5 +1,9 @@
 """Where work runs, and in what size of piece."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import torch
 
 # Small enough to stay in a CPU's last-level cache.
@@ -61,3 +65,25 @@ def dots(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     # A 1x1 convolution runs on oneDNN. On AMD processors it is twice as fast as torch's BLAS.
     image = first[None, :, None].permute(0, 3, 1, 2)
     return torch.nn.functional.conv2d(image, second[:, :, None, None])[0, :, :, 0].T
+
+
+@contextmanager
+def rough_products(wanted: bool = True) -> Iterator[None]:
+    """Multiply in bfloat16 and add up in float32, on a CPU that can. It takes half the time."""
+    parts: list[Any] = [getattr(torch.backends.mkldnn, name, None) for name in ("conv", "matmul")]
+    # The switches came with torch 2.9.
+    own = [
+        (part, part.fp32_precision) for part in parts if wanted and hasattr(part, "fp32_precision")
+    ]
+    try:
+        for part, _ in own:
+            part.fp32_precision = "bf16"
+        yield
+    finally:
+        for part, precision in own:
+            part.fp32_precision = precision
+
+
+def take(matrix: torch.Tensor, rows: slice | torch.Tensor) -> torch.Tensor:
+    """``matrix[rows]``, which for a tensor of rows is several times slower."""
+    return matrix[rows] if isinstance(rows, slice) else matrix.index_select(0, rows)

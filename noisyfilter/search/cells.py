@@ -29,7 +29,9 @@ KMEANS_ROUNDS, KMEANS_ROWS_PER_CELL = 5, 32
 class Cells:
     """Which rows each cell holds, and the cells to search for them. All on the CPU."""
 
+    k: int
     rows: torch.Tensor
+    cell_of: torch.Tensor
     sizes: list[int]
     probes: list[list[int]]
     recall: float
@@ -37,7 +39,7 @@ class Cells:
 
 def plan_cells(features: torch.Tensor, k: int, backend: Backend, seed: int) -> Cells:
     shuffled = shuffled_rows(len(features), seed, features.device)
-    count = max(NEARBY_CELLS, min(len(features) // CELL_ROWS, 2 * isqrt(len(features))))
+    count = max(NEARBY_CELLS, min(len(features) // CELL_ROWS, isqrt(len(features))))
     centres = _kmeans(features[shuffled[: count * KMEANS_ROWS_PER_CELL]], count, backend)
     nearby = backend.search(features, centres, NEARBY_CELLS)[1].cpu()
     rows, cell_of, parents = _split_crowded(nearby[:, 0], 4 * len(features) // count)
@@ -55,7 +57,9 @@ def plan_cells(features: torch.Tensor, k: int, backend: Backend, seed: int) -> C
     budget = _budget(needed, squared, k)
     reached = searched_before <= max(budget, 4 * k)
     probes = [cells[taken].tolist() for cells, taken in zip(order, reached, strict=True)]
-    return Cells(rows, sizes.tolist(), probes, float((needed[:, :k] <= budget).float().mean()))
+    return Cells(
+        k, rows, cell_of, sizes.tolist(), probes, float((needed[:, :k] <= budget).float().mean())
+    )
 
 
 def _budget(needed: torch.Tensor, squared: torch.Tensor, k: int) -> float:
@@ -73,7 +77,7 @@ def _kmeans(sample: torch.Tensor, count: int, backend: Backend) -> torch.Tensor:
     for _ in range(KMEANS_ROUNDS):
         nearest = backend.search(sample, centres, 1)[1][:, 0]
         sizes = torch.bincount(nearest, minlength=count)[:, None]
-        sums = torch.zeros_like(centres).index_put_((nearest,), sample, accumulate=True)
+        sums = torch.zeros_like(centres).index_add_(0, nearest, sample)
         centres = torch.where(sizes > 0, sums / sizes, centres)
     return centres
 

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from noisyfilter.runtime.console import progress
-from noisyfilter.runtime.devices import tiles
+from noisyfilter.runtime.devices import take, tiles
 from noisyfilter.runtime.distributed import Team
 from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import faiss
-from noisyfilter.search.cells import plan_cells
+from noisyfilter.search.cells import Cells, plan_cells
 from noisyfilter.search.contract import Backend, Neighbours
 from noisyfilter.search.tiled import TiledTorch
 
@@ -23,7 +23,7 @@ BACKENDS = ("auto", "faiss-cpu", "faiss-gpu", "torch")
 EXACT_ROWS = {"cpu": 10_000, "cuda": 200_000}
 QUERIES_PER_STEP = 8192
 
-# Groups of query rows; and from a group's number to the rows to search, with their features.
+# Groups of places among the queries; and from a group's number to the rows to search, with their features.
 _Plan = tuple[tuple[torch.Tensor, ...], Callable[[int], tuple[torch.Tensor, torch.Tensor]]]
 
 
@@ -59,7 +59,7 @@ class Space:
     # What a distance of 1 here is in the embedder's own units.
     unit: float = 1.0
     found: Neighbours | None = field(default=None, init=False, repr=False)
-    recall: float | None = field(default=None, init=False)
+    _cells: Cells | None = field(default=None, init=False, repr=False)
 
     @classmethod
     def of(cls, features: Any, search: str = "auto", seed: int = 0) -> "Space":
@@ -86,9 +86,14 @@ class Space:
     def device(self) -> torch.device:
         return self.features.device
 
+    @property
+    def recall(self) -> float | None:
+        """Of the approximate search, once one has run."""
+        return None if self._cells is None else self._cells.recall
+
     def subset(self, rows: torch.Tensor, k: int = 0) -> "Space":
         """These rows alone. With ``k``, that many neighbours are taken from the lists at hand."""
-        part = replace(self, features=self.features[rows])
+        part = replace(self, features=take(self.features, rows))
         if self.found is None or not 0 < k < min(len(rows), self.found.ids.shape[1]):
             return part
         places = torch.full((len(self),), -1, device=self.device)
@@ -112,49 +117,55 @@ class Space:
         """The ``min(k, n - 1)`` nearest other samples of each sample."""
         k = max(min(k, len(self) - 1), 0)
         if self.found is None or self.found.ids.shape[1] < k:
-            self.found = self._search(k)
+            self.found = self.neighbours_of(torch.arange(len(self), device=self.device), k)
         return Neighbours(self.found.ids[:, :k], self.found.distances[:, :k])
 
-    def _search(self, k: int) -> Neighbours:
-        ids = torch.empty(len(self), k, dtype=torch.int64, device=self.device)
+    def neighbours_of(self, rows: torch.Tensor, k: int) -> Neighbours:
+        """The ``k`` nearest other samples of these alone. Every rank must name the same ones."""
+        ids = torch.empty(len(rows), k, dtype=torch.int64, device=self.device)
         if k == 0:
-            return Neighbours(ids, self.features[:, :0])
+            return Neighbours(ids, self.features[rows, :0])
         is_small = len(self) <= max(EXACT_ROWS.get(self.device.type, EXACT_ROWS["cpu"]), 16 * k)
-        groups, bases = self._exact_plan() if is_small else self._cell_plan(k)
+        groups, bases = self._exact_plan(len(rows)) if is_small else self._cell_plan(rows, k)
         mine = self.team.share(range(len(groups)))
         for group in progress(mine, "Searching"):
-            if len(queries := groups[group]):
-                candidates, base = bases(group)
+            if len(places := groups[group]):
+                (candidates, base), queries = bases(group), rows[places]
                 points = self.features.index_select(0, queries)
                 nearest = candidates[self.backend.search(points, base, k + 1)[1]]
-                ids[queries] = _without(nearest, queries)
+                ids[places] = _without(nearest, queries)
         if self.team.size > 1:
             part = torch.cat([ids[groups[group]] for group in mine]) if mine else None
             ids[torch.cat(groups)] = self.team.gather(part, self.device)
-        return self._measured(ids)
+        return self._measured(rows, ids)
 
-    def _exact_plan(self) -> _Plan:
-        pieces = self.team.size * -(-len(self) // QUERIES_PER_STEP)
+    def _exact_plan(self, queries: int) -> _Plan:
+        pieces = self.team.size * -(-queries // QUERIES_PER_STEP)
         # Rows come sorted along a direction. Met in that order, each would beat the last.
         shuffled = shuffled_rows(len(self), self.seed, self.device)
-        base = shuffled, self.features[shuffled]
-        return torch.arange(len(self), device=self.device).tensor_split(pieces), lambda _: base
+        base = shuffled, self.features.index_select(0, shuffled)
+        return torch.arange(queries, device=self.device).tensor_split(pieces), lambda _: base
 
-    def _cell_plan(self, k: int) -> _Plan:
-        cells = self.team.lead(lambda: plan_cells(self.features, k + 1, self.backend, self.seed))
-        self.recall, groups = cells.recall, cells.rows.to(self.device).split(cells.sizes)
+    def _cell_plan(self, rows: torch.Tensor, k: int) -> _Plan:
+        if self._cells is None or self._cells.k <= k:
+            self._cells = self.team.lead(
+                lambda: plan_cells(self.features, k + 1, self.backend, self.seed)
+            )
+        cells = self._cells
+        members = cells.rows.to(self.device).split(cells.sizes)
+        cell_of, places = cells.cell_of.to(self.device)[rows].sort(stable=True)
 
         def base(group: int) -> tuple[torch.Tensor, torch.Tensor]:
-            candidates = torch.cat([groups[cell] for cell in cells.probes[group]])
+            candidates = torch.cat([members[cell] for cell in cells.probes[group]])
             return candidates, self.features.index_select(0, candidates)
 
-        return groups, base
+        return places.split(torch.bincount(cell_of).tolist()), base
 
-    def _measured(self, ids: torch.Tensor) -> Neighbours:
+    def _measured(self, rows: torch.Tensor, ids: torch.Tensor) -> Neighbours:
         # Back ends subtract large squares, which leaves nothing of a short distance.
         distances = self.features.new_empty(ids.shape)
-        for tile in tiles(len(self), 4 * ids.shape[1] * self.features.shape[1], self.device):
-            lengths = torch.linalg.vector_norm(self.offsets(tile, ids[tile]), dim=2)
+        for tile in tiles(len(rows), 4 * ids.shape[1] * self.features.shape[1], self.device):
+            lengths = torch.linalg.vector_norm(self.offsets(rows[tile], ids[tile]), dim=2)
             distances[tile], order = lengths.sort(dim=1, stable=True)
             ids[tile] = ids[tile].gather(1, order)
         return Neighbours(ids, distances)
@@ -162,7 +173,7 @@ class Space:
     def offsets(self, rows: slice | torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
         """The vectors from each of ``rows`` to its ``ids``: (rows, k, d)."""
         others = self.features.index_select(0, ids.flatten()).view(*ids.shape, -1)
-        return others.sub_(self.features[rows, None])
+        return others.sub_(take(self.features, rows)[:, None])
 
 
 def middle(features: torch.Tensor) -> torch.Tensor:

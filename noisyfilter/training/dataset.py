@@ -74,8 +74,9 @@ class FilteredDataset(Dataset[Any]):
         return self._labeled(self.dataset[row], row)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        rows = self._rows(indices)
-        return list(map(self._labeled, fetch(self.dataset, rows), rows))
+        rows, label_rows = self._rows(indices), self._label_rows
+        items = zip(fetch(self.dataset, rows), rows, strict=True)
+        return [item if label_rows[row] == row else self._labeled(item, row) for item, row in items]
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))

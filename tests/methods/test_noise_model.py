@@ -9,7 +9,7 @@ from helpers import blobs, corrupt, digits, f1, untouched
 from noisyfilter.data.targets.classes import one_hot
 from noisyfilter.embed import probe
 from noisyfilter.methods.noise_model import transitions
-from noisyfilter.methods.noise_model.discriminant import discriminant
+from noisyfilter.methods.noise_model.discriminant import Discriminant
 from noisyfilter.methods.noise_model.evidence import gather_evidence
 from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import Space
@@ -33,7 +33,9 @@ def test_the_probe_equals_refitting_without_each_sample(monkeypatch):
 def test_the_discriminant_equals_refitting_without_each_sample():
     data = blobs(0.2, (150, 100, 50), gap=2, width=4)
     features, labels = torch.tensor(data.x), torch.tensor(data.given)
-    ours = discriminant(features, labels, torch.arange(3).expand(300, 3))
+    ours = Discriminant(features, labels, torch.arange(300)).held_out(
+        slice(None), torch.arange(3).expand(300, 3)
+    )
     for row in range(0, 300, 23):
         others = np.arange(300) != row
         theirs = LinearDiscriminantAnalysis().fit(data.x[others], data.given[others])

@@ -15,7 +15,7 @@ def as_numpy(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
     value = value.float() if value.dtype == torch.bfloat16 else value
-    return value.to_dense().numpy(force=True)[()]
+    return (value.to_dense() if value.is_sparse else value).numpy(force=True)[()]
 
 
 def objects(values: Iterable[Any]) -> np.ndarray:

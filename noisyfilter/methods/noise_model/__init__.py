@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from noisyfilter.embed.leave_one_out import NEIGHBOURS
 from noisyfilter.embed.probe import MAX_LANDMARKS
+from noisyfilter.embed.votes import NEIGHBOURS
 from noisyfilter.methods.contract import Verdict
+from noisyfilter.methods.noise_model import screening
 from noisyfilter.methods.noise_model.flagging import flags
 from noisyfilter.methods.noise_model.knowledge import Knowledge
-from noisyfilter.methods.noise_model.near_copies import near_copies
+from noisyfilter.methods.noise_model.near_copies import SPARE_NEIGHBOURS, near_copies
 from noisyfilter.methods.noise_model.numbers.posterior import number_posterior
 from noisyfilter.methods.noise_model.posterior import class_posterior
 from noisyfilter.methods.noise_model.tags.posterior import tag_posterior
@@ -25,8 +26,6 @@ POSTERIORS = {
     "regression": number_posterior,
 }
 WIDE_INTERVAL = 0.1
-# Searched beyond the voters, to take the places of near-copies.
-SPARE_NEIGHBOURS = 8
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,8 @@ class NoiseModel:
         self, space: Space, labels: torch.Tensor, knowledge: Knowledge | None = None
     ) -> Verdict:
         knowledge = replace(knowledge or Knowledge.none(labels), noise_rate=self.noise_rate)
-        if not space.shows_copies:
+        # On large data, near-copies are too few to sway a fit, and are only kept from voting.
+        if not space.shows_copies or len(space) > screening.SCREEN_ABOVE:
             return infer(space, labels, knowledge)
         neighbours = space.neighbours(NEIGHBOURS + SPARE_NEIGHBOURS)
         classes = labels if knowledge.values is None else torch.zeros_like(labels)

@@ -28,22 +28,28 @@ def grown(kind: Any, features: torch.Tensor, targets: torch.Tensor) -> Any:
     return trees.set_params(n_jobs=1)  # Threads would add the trees' votes up in any order.
 
 
-def forest(
-    features: torch.Tensor, labels: torch.Tensor, candidates: torch.Tensor, order: torch.Tensor
-) -> torch.Tensor:
-    """The probabilities of each sample's candidates. The trees grow on the first of ``order``."""
-    from sklearn.ensemble import RandomForestClassifier  # Half a second that only tables pay.
+class Forest:
+    """The trees grow on the first of ``order``."""
 
-    fitted, rest, width = order[:FIT_ROWS], order[FIT_ROWS:], features.shape[1]
-    trees = grown(RandomForestClassifier, features[fitted], labels[fitted])
-    probabilities, classes = features.new_empty(candidates.shape), int(labels.max()) + 1
+    def __init__(self, features: torch.Tensor, labels: torch.Tensor, order: torch.Tensor) -> None:
+        from sklearn.ensemble import RandomForestClassifier  # Half a second that only tables pay.
 
-    def record(rows: torch.Tensor, votes: object) -> None:
-        every = features.new_zeros(len(rows), classes)
-        every[:, trees.classes_] = torch.as_tensor(votes).to(every)
-        probabilities[rows] = every.gather(1, candidates[rows])
+        fitted, self._features, self._classes = order[:FIT_ROWS], features, int(labels.max()) + 1
+        self._trees = grown(RandomForestClassifier, features[fitted], labels[fitted])
+        self._places = order.argsort()
 
-    record(fitted, trees.oob_decision_function_)
-    for tile in tiles(len(rest), width + 4 * classes, torch.device("cpu")):
-        record(rest[tile], trees.predict_proba(features[rest[tile]].cpu().numpy()))
-    return probabilities
+    def held_out(self, rows: torch.Tensor, candidates: torch.Tensor) -> torch.Tensor:
+        """The probabilities of these rows' candidate classes."""
+        trees, probabilities = self._trees, self._features.new_empty(candidates.shape)
+        width = self._features.shape[1]
+        for tile in tiles(len(rows), width + 4 * self._classes, torch.device("cpu")):
+            places = self._places[rows[tile]].cpu().numpy()
+            votes = trees.oob_decision_function_[places.clip(max=FIT_ROWS - 1)]
+            if (unseen := places >= FIT_ROWS).any():
+                votes[unseen] = trees.predict_proba(
+                    self._features[rows[tile]].cpu().numpy()[unseen]
+                )
+            every = probabilities.new_zeros(len(votes), self._classes)
+            every[:, trees.classes_] = torch.as_tensor(votes).to(every)
+            probabilities[tile] = every.gather(1, candidates[tile])
+        return probabilities

@@ -8,9 +8,9 @@ POCKET_ODDS = 1e-4
 LEAST_RATE = 0.1
 
 
-def agreeing_lead(labels: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+def agreeing_lead(labels: torch.Tensor, voters: torch.Tensor) -> torch.Tensor:
     """The most by which, going outward, neighbours with a sample's label outnumber the others."""
-    return torch.where(labels[ids] == labels[:, None], 1.0, -1.0).cumsum(dim=1).amax(dim=1)
+    return torch.where(voters == labels[:, None], 1.0, -1.0).cumsum(dim=1).amax(dim=1)
 
 
 def with_pockets(score: torch.Tensor, lead: torch.Tensor, rates: torch.Tensor) -> torch.Tensor:

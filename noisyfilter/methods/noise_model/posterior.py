@@ -17,7 +17,6 @@ from noisyfilter.methods.noise_model.fitting import Fit, fit
 from noisyfilter.methods.noise_model.knowledge import Knowledge
 from noisyfilter.methods.noise_model.pockets import with_pockets
 from noisyfilter.methods.noise_model.processes import Kind, noise_processes
-from noisyfilter.methods.outliers import remoteness
 from noisyfilter.methods.signal import beats_chance
 from noisyfilter.runtime.devices import tiles
 from noisyfilter.search import Space
@@ -58,7 +57,7 @@ def class_posterior(
     averages = Averages(
         *map(torch.cat, zip(*(_averaged(used, doubt, rows) for rows in parts), strict=True))
     )
-    sure = (_certainty(averages, evidence, used) > RELABEL_ABOVE) & ~remoteness(space, labels)[0]
+    sure = (_certainty(averages, evidence, used) > RELABEL_ABOVE) & ~evidence.remote
     score, rival, _, agreement, _ = averages
     has_signal = beats_chance(evidence.predicted, labels)
     return LabelPosterior(score, rival, sure, agreement, rates, has_signal, evidence.predicted)

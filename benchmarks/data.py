@@ -3,8 +3,10 @@
 import argparse
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 TORCHVISION = {"mnist": "MNIST", "fashion": "FashionMNIST"}
 HUMAN_LABELS = ("aggre", "rand1", "worst")
@@ -41,6 +43,37 @@ def clusters(rows: int, width: int, classes: int, gap: float = 8) -> tuple[np.nd
     for start in range(0, rows, 65_536):
         x[start : start + 65_536] += centres[truth[start : start + 65_536]]
     return x, truth
+
+
+def generated(
+    task: str, rows: int, width: int, tags: int = 50
+) -> tuple[np.ndarray, Any, np.ndarray]:
+    """Inputs, targets of which 15% are wrong, and which those are. Tags are a sparse matrix."""
+    if task == "multiclass":
+        x, truth = clusters(rows, width, min(rows // 100, 100))
+        given = corrupt(truth, "sym", 0.15)
+        return x, given, given != truth
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((rows, width), np.float32)
+    if task == "regression":
+        truth = x[:, :8].sum(axis=1) + np.sin(2 * x[:, 8]) + 0.3 * rng.standard_normal(rows)
+        given = corrupt_numbers(truth, 0.15)
+        return x, given, given != truth
+    centres = rng.standard_normal((tags, width), np.float32) * np.float32(8 / width**0.5)
+    # Two tags a sample. A wrong sample has lost its second, or gained a third.
+    ids = np.cumsum(rng.integers(1, tags // 3, (rows, 3)), axis=1) + rng.integers(
+        tags, size=(rows, 1)
+    )
+    ids %= tags
+    for part in np.array_split(np.arange(rows), 1 + rows // 65_536):
+        x[part] += centres[ids[part, 0]] + centres[ids[part, 1]]
+    counts = rng.choice([2, 1, 3], rows, p=[0.85, 0.075, 0.075])
+    places = np.repeat(np.arange(rows), counts), ids[np.arange(3) < counts[:, None]]
+    return (
+        x,
+        scipy.sparse.csr_array((np.ones(counts.sum(), np.int8), places), (rows, tags)),
+        counts != 2,
+    )
 
 
 def corrupt(truth: np.ndarray, kind: str, share: float, seed: int = 0) -> np.ndarray:

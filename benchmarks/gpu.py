@@ -23,7 +23,7 @@ STAGES = {
     "embed": (pipeline.Pipeline, "embed"),
     "order": (judging, "arrange"),
     "search": (space.Space, "_search"),
-    "evidence": (noise_model, "gather_evidence"),
+    "evidence": (noise_model.posterior, "gather_evidence"),
 }
 
 

@@ -11,7 +11,10 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import noisyfilter as nf
-from data import arguments, clusters, corrupt, f1, load, table
+from data import arguments, clusters, corrupt, f1, generated, load, table
+from noisyfilter import detect
+from noisyfilter.runtime.checks import TASKS
+from noisyfilter.search import Space
 from timing import in_own_process, peak_gib, quiet, timed
 
 # Embedder and method. Each embedder runs with the default method, and each method on 128 features.
@@ -28,26 +31,70 @@ STAGES = {
 }
 
 
+def first_call(root: Path, rows: int, who: str) -> list[Any]:
+    """Seconds and F1. The data are DINOv2 features, or beyond their number, clusters."""
+    x, truth = clusters(rows, 128, 100) if rows > 50_000 else load(root, "cifar10_dinov2")
+    x, truth = x[:rows].astype(np.float32), truth[:rows]
+    given = corrupt(truth, "sym", 0.15)
+    if who == "limits":
+        return [timed(Space.of(x).neighbours, 10)[0], timed(x.sum, axis=0)[0]]
+    if who == "Datalab":
+        import peer
+
+        seconds, flagged = timed(peer.datalab, x, given)
+    else:
+        seconds, flagged = timed(lambda: detect(x, given).flagged)
+    return [seconds, f1(flagged, given != truth)]
+
+
 def against_datalab(root: Path) -> None:
+    def row(rows: int, shape: str) -> list[object]:
+        def measured(who: str, repeats: int) -> list[float]:
+            runs = [in_own_process(first_call, root, rows, who) for _ in range(repeats)]
+            return np.median(runs, axis=0).tolist()
+
+        (theirs, their_f1), (ours, our_f1) = (
+            measured("Datalab", 3 if rows == 1000 else 1),
+            measured("ours", 3),
+        )
+        return [
+            shape,
+            theirs,
+            ours,
+            f"{theirs / ours:.1f}x",
+            their_f1,
+            our_f1,
+            *measured("limits", 1),
+        ]
+
+    head = ["First call", "Datalab, s", "detect, s", "Speed-up", "Datalab F1", "detect F1"]
+    sizes = {1000: "1,000 x 384", 50_000: "50,000 x 384", 200_000: "200,000 x 128"}
+    table([*head, "Search alone, s", "One pass, s"], (row(*size) for size in sizes.items()))
+
+
+def target_call(task: str, who: str) -> list[Any]:
     import peer
 
-    def rows() -> Iterator[list[object]]:
-        x, truth = load(root, "cifar10_dinov2")
-        cases = [(x[:1000], truth[:1000], 9), (*clusters(1000, 16, 5), 9), (x, truth, 1)]
-        for features, labels, repeats in [*cases, (*clusters(200_000, 128, 100), 1)]:
-            given = corrupt(labels, "sym", 0.15)
-            theirs, flags = timed(peer.datalab, features, given, repeats=repeats)
-            ours, result = timed(nf.detect, features, given, repeats=repeats)
-            scores = (f1(found, given != labels) for found in (flags, result.flagged))
-            yield [
-                "{:,} x {}".format(*features.shape),
-                theirs,
-                ours,
-                f"{theirs / ours:.1f}x",
-                *scores,
-            ]
+    x, given, wrong = generated(task, 50_000, 64)
+    if who == "ours":
+        seconds, flagged = timed(lambda: detect(x, given).flagged)
+    else:
+        dense = given.toarray() if task == "multilabel" else given
+        seconds, (flagged, _) = timed(peer.other_targets, x, dense, task)
+    return [seconds, f1(flagged, wrong)]
 
-    table(["Data", "Datalab, s", "detect, s", "Speed-up", "Datalab F1", "detect F1"], rows())
+
+def other_targets(root: Path) -> None:
+    def row(task: str) -> list[object]:
+        (theirs, their_f1), (ours, our_f1) = (
+            in_own_process(target_call, task, who) for who in ("peer", "ours")
+        )
+        return [task, theirs, ours, f"{theirs / ours:.1f}x", their_f1, our_f1]
+
+    table(
+        ["50,000 x 64", "cleanlab, s", "detect, s", "Speed-up", "Their F1", "Our F1"],
+        map(row, TASKS[2:]),
+    )
 
 
 def paper_methods(root: Path) -> None:
@@ -96,22 +143,23 @@ def dbscan(root: Path) -> None:
     table(head, map(row, (24, 128)))
 
 
-def scale_row(rows: int, width: int) -> list[object]:
-    x, truth = clusters(rows, width, 1000)
-    given = corrupt(truth, "sym", 0.15)
-    seconds, result = timed(nf.detect, x, given)
-    return [
-        f"{rows:,} x {width}",
-        seconds,
-        peak_gib(),
-        f1(result.flagged, given != truth),
-        *page_figures(result),
-    ]
+def scale_row(task: str, rows: int, width: int, outputs: int) -> list[object]:
+    if task == "multiclass":
+        x, truth = clusters(rows, width, outputs)
+        wrong = (given := corrupt(truth, "sym", 0.15)) != truth
+    else:
+        x, given, wrong = generated(task, rows, width, outputs)
+    seconds, result = timed(detect, x, given)
+    return [task, f"{rows:,} x {width}", outputs, seconds, peak_gib(), f1(result.flagged, wrong)]
 
 
 def scale(root: Path) -> None:
-    rows = (in_own_process(scale_row, size, 128) for size in (100_000, 1_000_000))
-    table(["1,000 classes", "Seconds", "Peak GiB", "F1", "Page, s", "Page, MB"], rows)
+    outputs = zip(TASKS[1:], (1000, 50, 1), strict=True)
+    cases = [(task, rows, 128, count) for task, count in outputs for rows in (100_000, 1_000_000)]
+    rows = (
+        in_own_process(scale_row, *case) for case in [*cases, ("multilabel", 200_000, 128, 2000)]
+    )
+    table(["Task", "Data", "Classes, tags or targets", "Seconds", "Peak GiB", "F1"], rows)
 
 
 def fashion(root: Path, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -185,9 +233,10 @@ def wrapper(root: Path) -> None:
 
 
 def training(root: Path) -> None:
-    from training import Case, train
+    from training import cifar, train
 
-    run = train(root, Case("cifar10", "worst", 50, (), 1, "shift+flip"), "filter", 0, bfloat16=True)
+    (task,) = cifar(50, "shift+flip")(root, 0)
+    run = train(task, True, "filter", 0, bfloat16=True)
     added = run["filtering"] / (run["seconds"] - run["filtering"])
     row = [run["seconds"] - run["filtering"], run["filtering"], f"{added:+.1%}", run["accuracy"]]
     table(["Training 50 epochs, s", "Filtering, s", "Added", "Accuracy"], [row])
@@ -210,7 +259,17 @@ def page(root: Path) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (against_datalab, paper_methods, dbscan, scale, stages, wrapper, training, page)
+    for part in (
+        against_datalab,
+        other_targets,
+        paper_methods,
+        dbscan,
+        scale,
+        stages,
+        wrapper,
+        training,
+        page,
+    )
 }
 
 if __name__ == "__main__":

@@ -48,3 +48,14 @@ def test_mnist_example_on_small_files_in_its_format(tmp_path):
             path.write_bytes(header + array.astype(np.uint8).tobytes())
     assert_the_filter_wins(python("mnist.py", "--data", tmp_path, "--epochs", "40"))
     assert (tmp_path / "mnist-labels.html").exists()
+
+
+def test_tags_example():
+    assert_the_filter_wins(python("tags.py"))
+
+
+def test_regression_example():
+    run = python("regression.py")
+    assert run.returncode == 0, run.stderr
+    without, with_filter = map(float, re.findall(r"the filter: +([\d.]+)", run.stdout))
+    assert with_filter < 0.8 * without

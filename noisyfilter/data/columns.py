@@ -101,6 +101,8 @@ def _read(name: Any, cells: Any, marks: list[str]) -> Column:
     if cells.dtype.kind in "biuf":
         numbers = cells.to_numpy(np.float64, na_value=np.nan)
         return _numbers(name, numbers, cells, np.isinf(numbers))
+    if marks[0] == notation.POINT and (plain := notation.read_plain(cells)) is not None:
+        return Column(name, "numbers", plain)
     codes, levels = _levels(cells)
     sample = levels.iloc[np.random.default_rng(0).permutation(len(levels))[:SAMPLE]]
     if len(levels) and cells.dtype.name != "category":

@@ -19,6 +19,19 @@ def read_numbers(texts: Any, mark: str) -> np.ndarray:
     return numbers
 
 
+def read_plain(texts: Any) -> np.ndarray | None:
+    """Ten times faster, if Arrow holds the texts and all are empty or as programs print numbers."""
+    if "pyarrow" not in str(texts.dtype):
+        return None
+    arrow, present = require("pyarrow", "report"), (texts != "").to_numpy(bool, na_value=False)
+    numbers = np.full(len(texts), np.nan)
+    try:
+        numbers[present] = arrow.array(texts[present]).cast(arrow.float64())
+    except arrow.ArrowException:
+        return None
+    return numbers if present.any() and np.isfinite(numbers[present]).all() else None
+
+
 def date_format(texts: Any) -> str:
     """The format that reads the most of them."""
     guess = require("pandas.tseries.api", "report").guess_datetime_format

@@ -52,12 +52,16 @@ class FaissCpu:
     ) -> tuple[torch.Tensor, torch.Tensor]:
         faiss = require("faiss", "cpu")
         # Left alone, FAISS takes a cell's few hundred queries one by one, at half the speed.
-        threshold = faiss.cvar.distance_compute_blas_threshold
-        faiss.cvar.distance_compute_blas_threshold = 0
+        # And with fewer queries in a block, its distances stay in the cache.
+        settings = {"distance_compute_blas_threshold": 0, "distance_compute_blas_query_bs": 512}
+        before = {name: getattr(faiss.cvar, name) for name in settings}
         try:
+            for name, value in settings.items():
+                setattr(faiss.cvar, name, value)
             found = faiss.knn(queries.cpu().numpy(), base.cpu().numpy(), k)
         finally:
-            faiss.cvar.distance_compute_blas_threshold = threshold
+            for name, value in before.items():
+                setattr(faiss.cvar, name, value)
         distances, ids = (torch.from_numpy(array).to(queries.device) for array in found)
         return distances, ids
 

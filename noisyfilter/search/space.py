@@ -120,13 +120,17 @@ class Space:
             self.found = self.neighbours_of(torch.arange(len(self), device=self.device), k)
         return Neighbours(self.found.ids[:, :k], self.found.distances[:, :k])
 
-    def neighbours_of(self, rows: torch.Tensor, k: int) -> Neighbours:
+    def neighbours_of(self, rows: torch.Tensor, k: int, exact: bool = False) -> Neighbours:
         """The ``k`` nearest other samples of these alone. Every rank must name the same ones."""
+        if self.found is not None and self.found.ids.shape[1] >= k:
+            return Neighbours(*(part[rows, :k] for part in self.found))
         ids = torch.empty(len(rows), k, dtype=torch.int64, device=self.device)
         if k == 0:
             return Neighbours(ids, self.features[rows, :0])
         is_small = len(self) <= max(EXACT_ROWS.get(self.device.type, EXACT_ROWS["cpu"]), 16 * k)
-        groups, bases = self._exact_plan(len(rows)) if is_small else self._cell_plan(rows, k)
+        groups, bases = (
+            self._exact_plan(len(rows)) if exact or is_small else self._cell_plan(rows, k)
+        )
         mine = self.team.share(range(len(groups)))
         for group in progress(mine, "Searching"):
             if len(places := groups[group]):

@@ -67,10 +67,10 @@ class MemorisationGuard:
             )
         return embedding
 
-    def are_inputs(self, *descriptions: str) -> bool:
-        """Whether the features so described are all the inputs alone, which never change."""
+    def are_inputs(self, description: str) -> bool:
+        """Whether the features so described are the inputs alone, which never change."""
         plain = self.inputs.sample
-        return plain is not None and set(descriptions) == {plain.description}
+        return plain is not None and description == plain.description
 
     @cached_property
     def _scoring(self) -> ScoringSet:

@@ -279,6 +279,6 @@ class NoiseFilter:
             self._dataset._hand_to(self._name)
         self._dataset._serve(rows, sources, label_rows, edits)
         self._dataset._reminder.wind(rows, self._epoch_size if is_main_process() else 0)
-        if state.history is not self._state.history:
+        if state.history is not self._state.history or findings is not self._state.findings:
             self._result = None
         self._state = state

@@ -8,7 +8,7 @@ import numpy as np
 
 from noisyfilter.data.samples import NonFiniteError
 from noisyfilter.decide.acting import masked_for_training
-from noisyfilter.decide.judging import judge
+from noisyfilter.decide.judging import Judgement, judge
 from noisyfilter.embed import Embedding, Pass
 from noisyfilter.pipeline import Pipeline
 from noisyfilter.results.findings import Findings
@@ -21,6 +21,7 @@ from noisyfilter.training.memorisation import (
     MemorisedError,
     with_earlier_passes,
 )
+from noisyfilter.training.rotation import Rotation
 from noisyfilter.training.schedule import PREVIEW_ROWS, has_moved
 
 
@@ -43,6 +44,15 @@ class Passes:
     _fixed: Embedding | None = field(default=None, init=False)
 
     def advance(self, earlier: State, epoch: int, job: Pass, review: Review) -> Step:
+        step = self._step(earlier, epoch, job, review)
+        state, findings = step.state, step.findings or step.state.findings
+        if findings is None or (rotation := Rotation.of(state.memory)) is None:
+            return step
+        rotation, findings = rotation.turn(findings, job.seed, epoch)
+        state = replace(state, findings=findings, memory=state.memory | rotation._asdict())
+        return Step(state, step.findings and findings, step.notes)
+
+    def _step(self, earlier: State, epoch: int, job: Pass, review: Review) -> Step:
         terms = digest(repr(review.rulings).encode()), self.pipeline.digest
         same_terms = terms == (earlier.review, earlier.settings)
         state = replace(earlier, epoch=epoch, review=terms[0], settings=terms[1])
@@ -77,19 +87,46 @@ class Passes:
             note = f"{str(error).rstrip('.')}. The earlier decisions stand."
             return Step(replace(state, last_due=epoch), findings, (note,))
 
+        rotation = Rotation.of(state.memory) if learns and last else None
         memory = {} if preview is None else {"preview": preview}
         state = replace(state, last_due=epoch, features=features, memory=memory)
-        if (
-            learns
-            and same_terms
-            and last
-            and embedding
-            and self.guard.are_inputs(embedding.description, last.about["embedding"])
-        ):
+        if not (learns and last and embedding):
+            return self._decided(
+                state, job, embedding, judge(job, embedding, self.pipeline.method, review), review
+            )
+        were_inputs, are_inputs = map(
+            self.guard.are_inputs, (last.about["embedding"], embedding.description)
+        )
+        if same_terms and were_inputs and are_inputs:
             return Step(state, last, embedding.notes)
         judgement = judge(job, embedding, self.pipeline.method, review)
-        if learns and last and last.labels.matches(judgement.findings.labels):
+        if last.labels.matches(judgement.findings.labels):
+            if rotation and (are_inputs or rotation.shows_memory(judgement.agreement, last.score)):
+                rotation = None
+            elif were_inputs and not are_inputs and self._may_rotate(judgement):
+                rotation = Rotation.start(len(last.labels))
+            state = replace(state, memory=memory | (rotation._asdict() if rotation else {}))
             judgement = with_earlier_passes(judgement, last)
+        return self._decided(state, job, embedding, judgement, review)
+
+    def _may_rotate(self, judgement: Judgement) -> bool:
+        """A model that had no features of use has just learnt some. Was that from pixels?
+
+        A network on vectors memorises within a few epochs, sooner than the draws can show it.
+        """
+        on_images = self.guard.inputs.sample and self.guard.inputs.sample.source == "images"
+        return bool(
+            on_images and judgement.findings.calibrated and self.pipeline.action != "report"
+        )
+
+    def _decided(
+        self,
+        state: State,
+        job: Pass,
+        embedding: Embedding | None,
+        judgement: Judgement,
+        review: Review,
+    ) -> Step:
         findings = masked_for_training(self.pipeline.decide(job, embedding, judgement, review))
         sure = np.flatnonzero(findings.flagged & (findings.wrongness > SURELY_WRONG))
         weights = dict(embedding.weights) if embedding else {}

@@ -102,3 +102,10 @@ def test_errors_name_the_cause(arguments, cause, tmp_path, monkeypatch, capsys):
     np.savez("result.npz", data=[1])
     assert main(["scan", *arguments.split()]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_help_does_not_wait_for_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "noisyfilter", "scan", "--help"]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--label" in run.stdout
+    assert "torch" not in run.stderr

@@ -163,3 +163,9 @@ def test_a_column_that_repeats_the_target_is_left_out():
     result = nf.detect(frame, "price")
     assert "'cents'" in " ".join(result.notes)
     assert f1(result.flagged, data.wrong) > 0.9
+
+
+def test_no_column_is_taken_for_sets_that_never_repeat():
+    data = tagged(size=100)
+    lists = [[*np.flatnonzero(hot), 10 + row] for row, hot in enumerate(data.given)]
+    assert "Left out" not in " ".join(nf.detect(np.c_[data.x, data.x[:, 0] > 0], lists).notes)

@@ -81,6 +81,11 @@ class Tags(Tabulated):
         matrix = self.matrix(self.codes[rows]).astype(np.float32)
         return matrix[:, np.unique(matrix.indices)]
 
+    def is_repeated_by(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Sets that seldom repeat would match any column of measurements one to one."""
+        repeat = 2 * len(np.unique(self.codes[rows])) <= len(rows)
+        return super().is_repeated_by(columns, rows) & repeat
+
     def stored(self) -> dict[str, np.ndarray]:
         table = {"value_tags": self.values.indices, "value_starts": self.values.indptr}
         return {"codes": self.codes, "tags": self.classes, **table}

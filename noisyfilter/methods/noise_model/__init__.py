@@ -10,12 +10,17 @@ from noisyfilter.methods.contract import Verdict
 from noisyfilter.methods.noise_model import screening
 from noisyfilter.methods.noise_model.flagging import flags
 from noisyfilter.methods.noise_model.knowledge import Knowledge
-from noisyfilter.methods.noise_model.near_copies import SPARE_NEIGHBOURS, near_copies
+from noisyfilter.methods.noise_model.near_copies import (
+    SPARE_NEIGHBOURS,
+    near_copies,
+    share_with_copies,
+)
 from noisyfilter.methods.noise_model.numbers.posterior import number_posterior
 from noisyfilter.methods.noise_model.posterior import class_posterior
 from noisyfilter.methods.noise_model.tags.posterior import tag_posterior
 from noisyfilter.methods.signal import NO_SIGNAL, UNCERTAIN
 from noisyfilter.runtime.checks import check_number
+from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import Space
 
 __all__ = ["Knowledge", "NoiseModel", "infer"]
@@ -26,6 +31,8 @@ POSTERIORS = {
     "regression": number_posterior,
 }
 WIDE_INTERVAL = 0.1
+# Near-copies are few if under this share of so many rows has any.
+FEW_COPIES, PROBED_ROWS = 0.02, 256
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,7 @@ class NoiseModel:
         self, space: Space, labels: torch.Tensor, knowledge: Knowledge | None = None
     ) -> Verdict:
         knowledge = replace(knowledge or Knowledge.none(labels), noise_rate=self.noise_rate)
-        # On large data, near-copies are too few to sway a fit, and are only kept from voting.
-        if not space.shows_copies or len(space) > screening.SCREEN_ABOVE:
+        if not space.shows_copies or not _may_hold_copies(space):
             return infer(space, labels, knowledge)
         neighbours = space.neighbours(NEIGHBOURS + SPARE_NEIGHBOURS)
         classes = labels if knowledge.values is None else torch.zeros_like(labels)
@@ -62,6 +68,15 @@ class NoiseModel:
         chosen, stand_in = first.unique(return_inverse=True)
         knowledge = knowledge.merged(chosen, stand_in)
         return infer(space.subset(chosen, NEIGHBOURS), labels[chosen], knowledge).take(stand_in)
+
+
+def _may_hold_copies(space: Space) -> bool:
+    """On large data, a few near-copies sway no fit, and are only kept from voting."""
+    if len(space) <= screening.SCREEN_ABOVE:
+        return True
+    rows = shuffled_rows(len(space), space.seed, space.device)[:PROBED_ROWS]
+    found = space.neighbours_of(rows, NEIGHBOURS + SPARE_NEIGHBOURS, exact=True)
+    return space.team.lead(lambda: share_with_copies(found) > FEW_COPIES)
 
 
 def infer(

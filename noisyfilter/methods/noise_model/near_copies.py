@@ -30,6 +30,10 @@ def near_copies(
     return torch.from_numpy(np.where(merges[group], first[group], np.arange(count)))
 
 
+def share_with_copies(neighbours: Neighbours) -> float:
+    return float(_are_near(neighbours.distances.cpu().numpy()).any(axis=1).mean())
+
+
 def without_copies(
     neighbours: Neighbours, labels: torch.Tensor, rows: torch.Tensor, k: int
 ) -> Neighbours:

@@ -1,0 +1,40 @@
+"""On large data, settling the plain labels cheaply changes next to nothing."""
+
+import numpy as np
+import pytest
+
+import noisyfilter as nf
+from helpers import blobs, corrupt, f1
+from noisyfilter.methods.noise_model import screening
+from noisyfilter.search import Space
+
+
+def rings():
+    """No line parts these classes, so the discriminant is no guide."""
+    x = np.random.default_rng(0).normal(size=(12_000, 3))
+    truth = np.searchsorted([1.2, 1.9], np.linalg.norm(x, axis=1))
+    return x, corrupt(truth, 0.15), truth
+
+
+@pytest.mark.parametrize("make", [rings, lambda: blobs(0.15, (4000,) * 3, gap=4, pair=True)])
+def test_the_verdict_is_that_of_judging_every_row(make, monkeypatch):
+    x, given, truth = make()
+    screened = nf.detect(x, given)
+    monkeypatch.setattr(screening, "SCREEN_ABOVE", len(x))
+    whole = nf.detect(x, given)
+    assert f1(screened.flagged, given != truth) > f1(whole.flagged, given != truth) - 0.005
+    assert screened.noise_rate == pytest.approx(whole.noise_rate, abs=0.01)
+
+
+def test_near_copies_do_not_vouch_for_each_other():
+    data, rng = blobs(0.15, (500,) * 3, gap=6, width=16), np.random.default_rng(0)
+    rows = np.repeat(np.arange(1500), 8)
+    x = data.x[rows] + 0.01 * rng.normal(size=(12_000, 16))
+    assert f1(nf.detect(x, data.given[rows]).flagged, data.wrong[rows]) > 0.97
+
+
+def test_the_neighbours_of_some_rows_are_theirs_among_all():
+    space = Space.of(blobs(0, (4000,) * 3).x)
+    rows = space.features[:, 0].argsort()[::37]
+    some = space.neighbours_of(rows, 5)
+    assert (some.ids == space.neighbours(5).ids[rows]).float().mean() > 0.999

@@ -9,11 +9,10 @@ from cleanlab import Datalab
 from cleanlab.filter import find_label_issues
 from cleanlab.multilabel_classification import filter as tag_filter
 from cleanlab.multilabel_classification import rank as tag_rank
-from cleanlab.regression.learn import CleanLearning
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler, normalize
@@ -59,8 +58,12 @@ def other_targets(x: np.ndarray, given: np.ndarray, task: str) -> tuple[np.ndarr
         return np.abs(model.predict(features[held_out]) - given[held_out]).mean()
 
     model = min(LinearRegression(), HistGradientBoostingRegressor(random_state=0), key=error)
-    issues = CleanLearning(model, seed=0).find_label_issues(features, given.astype(float))
-    return issues["is_label_issue"].to_numpy(), -issues["label_quality"].to_numpy()
+    predicted = cross_val_predict(model, features, given, cv=KFold(5, shuffle=True, random_state=0))
+    with contextlib.redirect_stdout(io.StringIO()):
+        lab = Datalab({"label": given.astype(float)}, task="regression", label_name="label")
+        lab.find_issues(pred_probs=predicted, issue_types={"label": {}})
+    issues = lab.get_issues("label")
+    return issues["is_label_issue"].to_numpy(), -issues["label_score"].to_numpy()
 
 
 def datalab(features: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -48,6 +48,12 @@ def names(tmp_path, monkeypatch):
     x, labels = digits.images[:600].astype(np.float32) / 16, digits.target[:600]
     labels[3:] = corrupt(labels[3:], 0.1)
     Path("review.json").write_text(blocks(ROOT / "docs/formats.md", "json")[0])
+    for row, (image, label) in enumerate(zip(x, labels, strict=True)):
+        Path("photos", str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray((image * 255).astype(np.uint8)).save(f"photos/{label}/{row}.png")
+    topics = {"billing": "my invoice", "delivery": "my parcel"}
+    requests = [(f"{topics[t]} of day {day}", t) for day in range(20) for t in topics]
+    pd.DataFrame(requests, columns=["text", "label"]).to_csv("requests.csv", index=False)
     train_set = TensorDataset(torch.tensor(x), torch.tensor(labels))
     model = nn.Sequential(nn.Flatten(), nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
     config = transformers.DistilBertConfig(
@@ -76,9 +82,6 @@ def test_python_samples_run(page, names, caplog):
 
 
 def test_scan_samples_run(names):
-    for row, (image, label) in enumerate(zip(names["x"], names["labels"], strict=True)):
-        Path("photos", str(label)).mkdir(parents=True, exist_ok=True)
-        Image.fromarray((image * 255).astype(np.uint8)).save(f"photos/{label}/{row}.png")
     table = pd.DataFrame(names["x"].reshape(600, -1)).assign(income=names["labels"])
     table.to_csv("adult.csv", index=False)
     review = json.loads(Path("review.json").read_text())

@@ -39,18 +39,19 @@ class Auto(Embedder):
             return embed_all()
         views, scoring = (inputs.sample.features, sample), scoring_set(job)
 
-        def choose() -> int:
+        def choose() -> tuple[int, bool]:
             plain, learnt = (view[scoring.rows].to(stage_device(job.device)) for view in views)
             both = scoring.score(torch.cat([learnt, plain], dim=1))
             scores = [scoring.score(plain), scoring.score(learnt) / OPTIMISM, both]
-            return best_of(scores, len(scoring.rows))
+            return best_of(scores, len(scoring.rows)), scores[MODEL] < scores[INPUTS]
 
-        choice = job.samples.team.lead(choose) if scoring.usable else MODEL
+        choice, untrained = job.samples.team.lead(choose) if scoring.usable else (MODEL, False)
         if choice != BOTH:
-            return embed_all() if choice == MODEL else inputs.whole
+            return embed_all() if choice == MODEL else inputs.whole._replace(untrained=untrained)
         learnt, plain = embed_all(), inputs.whole
         features = torch.cat([learnt.features, plain.features.to(learnt.features.device)], dim=1)
-        return Embedding(features, f"{learnt.description} and {plain.description}", plain.source)
+        description = f"{learnt.description} and {plain.description}"
+        return Embedding(features, description, plain.source, untrained=untrained)
 
     def preview(self, job: Pass, count: int) -> torch.Tensor | None:
         usable = _has_model(job) and not _failure(job)

@@ -26,6 +26,7 @@ class Embedding(NamedTuple):
     Attributes:
         source: What the features are made of. For "table", they are its own columns.
         weights: What the embedder has fitted, for later passes and for checkpoints.
+        untrained: Whether a model was offered, and its features did worse than the inputs.
     """
 
     features: torch.Tensor
@@ -33,6 +34,7 @@ class Embedding(NamedTuple):
     source: Source = "features"
     notes: tuple[str, ...] = ()
     weights: Mapping[str, torch.Tensor] = MappingProxyType({})
+    untrained: bool = False
 
 
 @dataclass(frozen=True, eq=False)

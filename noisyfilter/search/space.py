@@ -23,7 +23,7 @@ BACKENDS = ("auto", "faiss-cpu", "faiss-gpu", "torch")
 EXACT_ROWS = {"cpu": 10_000, "cuda": 200_000}
 QUERIES_PER_STEP = 8192
 
-# Groups of places among the queries; and from a group's number to the rows to search, with their features.
+# Groups of queries; and from a group's number to the rows to search, with their features.
 _Plan = tuple[tuple[torch.Tensor, ...], Callable[[int], tuple[torch.Tensor, torch.Tensor]]]
 
 

@@ -46,7 +46,9 @@ class Passes:
     def advance(self, earlier: State, epoch: int, job: Pass, review: Review) -> Step:
         step = self._step(earlier, epoch, job, review)
         state, findings = step.state, step.findings or step.state.findings
-        if findings is None or (rotation := Rotation.of(state.memory)) is None:
+        rotation = Rotation.of(state.memory)
+        # One epoch alone would gain nothing by turns.
+        if findings is None or rotation is None or epoch == state.first_epoch:
             return step
         rotation, findings = rotation.turn(findings, job.seed, epoch)
         state = replace(state, findings=findings, memory=state.memory | rotation._asdict())
@@ -87,37 +89,38 @@ class Passes:
             note = f"{str(error).rstrip('.')}. The earlier decisions stand."
             return Step(replace(state, last_due=epoch), findings, (note,))
 
-        rotation = Rotation.of(state.memory) if learns and last else None
         memory = {} if preview is None else {"preview": preview}
         state = replace(state, last_due=epoch, features=features, memory=memory)
-        if not (learns and last and embedding):
-            return self._decided(
-                state, job, embedding, judge(job, embedding, self.pipeline.method, review), review
-            )
-        were_inputs, are_inputs = map(
-            self.guard.are_inputs, (last.about["embedding"], embedding.description)
+        if learns and last and embedding:
+            return self._follow_up(state, earlier, job, embedding, review)
+        judgement = judge(job, embedding, self.pipeline.method, review)
+        if embedding and judgement.findings.calibrated and self._may_rotate(embedding):
+            state = replace(state, memory=memory | Rotation.start(len(job.samples))._asdict())
+        return self._decided(state, job, embedding, judgement, review)
+
+    def _follow_up(
+        self, state: State, earlier: State, job: Pass, embedding: Embedding, review: Review
+    ) -> Step:
+        """A pass on features that have been learning since the last one."""
+        last, rotation = earlier.findings, Rotation.of(earlier.memory)
+        assert last is not None
+        if rotation and not embedding.notes:  # The guard notes a model that has memorised.
+            state = replace(state, memory=state.memory | rotation._asdict())
+        unchanged = all(
+            map(self.guard.are_inputs, (last.about["embedding"], embedding.description))
         )
-        if same_terms and were_inputs and are_inputs:
+        if unchanged and state.review == earlier.review and not (rotation and embedding.notes):
             return Step(state, last, embedding.notes)
         judgement = judge(job, embedding, self.pipeline.method, review)
+        if rotation and rotation.shows_memory(judgement.agreement, last.score):
+            state = replace(state, memory={"preview": state.memory["preview"]})
         if last.labels.matches(judgement.findings.labels):
-            if rotation and (are_inputs or rotation.shows_memory(judgement.agreement, last.score)):
-                rotation = None
-            elif were_inputs and not are_inputs and self._may_rotate(judgement):
-                rotation = Rotation.start(len(last.labels))
-            state = replace(state, memory=memory | (rotation._asdict() if rotation else {}))
             judgement = with_earlier_passes(judgement, last)
         return self._decided(state, job, embedding, judgement, review)
 
-    def _may_rotate(self, judgement: Judgement) -> bool:
-        """A model that had no features of use has just learnt some. Was that from pixels?
-
-        A network on vectors memorises within a few epochs, sooner than the draws can show it.
-        """
-        on_images = self.guard.inputs.sample and self.guard.inputs.sample.source == "images"
-        return bool(
-            on_images and judgement.findings.calibrated and self.pipeline.action != "report"
-        )
+    def _may_rotate(self, first: Embedding) -> bool:
+        """A network on vectors memorises within a few epochs, sooner than draws can show it."""
+        return first.untrained and first.source == "images" and self.pipeline.action != "report"
 
     def _decided(
         self,

@@ -110,6 +110,7 @@ def test_a_named_task_overrules_the_labels():
         (measured().given, {"pred_probs": np.ones((800, 1))}, "pred_probs needs classes"),
         (measured().given, {"task": "multilabel"}, "Tags must be"),
         (np.append(np.inf, measured().given[1:]), {}, "infinity in row 0"),
+        (np.arange(3200).reshape(800, 4), {}, "rows of whole numbers"),
         (["cat"] * 800, {"task": "regression"}, "must be numbers"),
     ],
 )
@@ -119,13 +120,13 @@ def test_what_does_not_fit_the_task_is_refused_before_any_long_work(labels, opti
 
 
 @pytest.mark.parametrize("make", [tagged, measured])
-def test_rows_of_nan_are_left_alone(make):
+def test_rows_with_nan_are_left_alone(make):
     data = make()
-    data.given[:50] = np.nan
+    data.given.reshape(800, -1)[:50, 0] = np.nan
     result = nf.detect(data.x, data.given)
     assert result.judged.tolist() == [False] * 50 + [True] * 750
     assert result.keep[:50].all()
-    assert np.isnan(result.labels[:50]).all()
+    np.testing.assert_array_equal(result.labels[:50], data.given[:50])
     assert result.flagged[50:][data.wrong[50:]].mean() > 0.9
 
 

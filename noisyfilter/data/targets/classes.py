@@ -67,7 +67,7 @@ class Classes(Targets):
 
     @cached_property
     def exemplars(self) -> np.ndarray:
-        """For each class, the first row that carries it in its commonest spelling, or most firmly."""
+        """For each class, the first row with it in its commonest spelling, or most firmly."""
         if not is_column(self.given):
             rows = np.argsort(-self.given.max(axis=1).astype(float), kind="stable")
             return rows[_first_of_each(self.codes[rows])]

@@ -13,10 +13,14 @@ CHUNK_VALUES = 1 << 22
 
 
 class HotTags(Tags):
-    """Multi-hot rows, dense or sparse. ``levels`` stand for absent and present, in their dtype."""
+    """Multi-hot rows, dense or sparse. ``levels`` stand for absent and present, in their dtype.
+
+    ``gaps`` keeps the rows with an unknown entry, which are unlabeled, as they were written.
+    """
 
     levels: np.ndarray
     sparse_format: str
+    gaps: np.ndarray
 
     @classmethod
     def of(cls, given: Any, levels: np.ndarray) -> "HotTags":
@@ -25,11 +29,13 @@ class HotTags(Tags):
         if scipy.sparse.issparse(given):
             tags.sparse_format = type(given).__name__
             matrix, labeled = scipy.sparse.csr_array(given != 0), np.ones(given.shape[0], bool)
+            tags.gaps = np.empty((0, given.shape[1]), given.dtype)
         else:
             parts = _chunks(given)
             hot = [scipy.sparse.csr_array(part == levels[1]) for part in parts]
             tags.sparse_format, matrix = "", scipy.sparse.vstack(hot, "csr")
             labeled = np.concatenate([~_unknown(part).any(axis=1) for part in parts])
+            tags.gaps = given[~labeled]
         tags._tabulate(matrix, labeled)
         return tags
 
@@ -37,12 +43,18 @@ class HotTags(Tags):
     def restored(cls, arrays: dict[str, np.ndarray]) -> "HotTags":
         tags = cls()
         tags.levels, tags.sparse_format = arrays["levels"], str(arrays["sparse_format"])
+        tags.gaps = arrays["gaps"]
         tags._restore(arrays)
         return tags
 
     @property
     def is_sparse(self) -> bool:  # type: ignore[override]
         return bool(self.sparse_format)
+
+    def take(self, rows: np.ndarray) -> Tags:
+        part: Any = super().take(rows)
+        part.gaps = self.gaps[(self.codes == UNLABELED).cumsum()[rows[part.codes == UNLABELED]] - 1]
+        return part
 
     def decode(self, codes: np.ndarray) -> Any:
         matrix, dtype = self.matrix(codes), self.levels.dtype
@@ -52,8 +64,7 @@ class HotTags(Tags):
             )
         decoded = np.full(matrix.shape, self.levels[0])
         decoded[matrix.nonzero()] = self.levels[1]
-        if (codes == UNLABELED).any():
-            decoded[codes == UNLABELED] = np.nan if dtype.kind == "f" else IGNORE_INDEX
+        decoded[codes == UNLABELED] = self.gaps[codes[self.codes == UNLABELED] == UNLABELED]
         return decoded
 
     def edit(self, code: int) -> dict[str, Any]:
@@ -64,7 +75,11 @@ class HotTags(Tags):
         }
 
     def stored(self) -> dict[str, np.ndarray]:
-        form = {"levels": self.levels, "sparse_format": np.array(self.sparse_format)}
+        form = {
+            "levels": self.levels,
+            "sparse_format": np.array(self.sparse_format),
+            "gaps": self.gaps,
+        }
         return super().stored() | form
 
 

@@ -17,6 +17,9 @@ PADDING = (-1, IGNORE_INDEX)
 class ListedTags(Tags):
     """Lists of ids or names, rows of ids with padding, or delimited texts."""
 
+    # Rows of whole numbers, all of one length, could as well be measurements.
+    is_unclear = False
+
     def __init__(self, written: np.ndarray) -> None:
         if written.ndim > 2 or (written.dtype.kind == "f" and (written % 1 > 0).any()):
             raise ValueError(
@@ -53,6 +56,14 @@ class ListedTags(Tags):
                 "and a list of tags names each once. For rows of numbers, pass task='regression'."
             )
         self._tabulate(matrix, labeled)
+
+    def check(self) -> None:
+        super().check()
+        if self.is_unclear and "padding" not in self._form:
+            raise ValueError(
+                "The labels are rows of whole numbers, and task='multiclass' needs one class a "
+                "sample. Pass task='multilabel' if they are ids of tags, or task='regression'."
+            )
 
     def take(self, rows: np.ndarray) -> "Tags":
         part: Any = super().take(rows)

@@ -1,5 +1,6 @@
 """Telling which kind of target the user's labels are."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,14 @@ def check_task(task: str) -> None:
 
 def read_targets(labels: Any, task: str = "auto") -> Targets:
     given = as_array(labels)
-    task = _task_of(given) if task == "auto" else task
-    if task != Tags.task:
-        return Classes.read(given) if task == Classes.task else Numbers.read(given)
+    kind = _task_of(given) if task == "auto" else task
+    if kind != Tags.task:
+        return Classes.read(given) if kind == Classes.task else Numbers.read(given)
     if (levels := two_levels(given)) is None:
-        return ListedTags(given.copy())
+        listed = ListedTags(given.copy())
+        are_lists = all(isinstance(row, list | tuple) for row in islice(labels, 1))
+        listed.is_unclear = task == "auto" and given.dtype.kind in "iuf" and not are_lists
+        return listed
     tags = HotTags.of(given, levels)
     if hasattr(labels, "columns"):
         tags.classes = np.array(list(map(str, labels.columns)))

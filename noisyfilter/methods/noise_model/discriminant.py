@@ -20,7 +20,7 @@ def narrowed(features: torch.Tensor, sample: torch.Tensor) -> torch.Tensor:
 
 
 class Discriminant:
-    """Unlike least squares, it sees a class that lies between two others, as a middle grade does."""
+    """Unlike least squares, it sees a class between two others, such as a middle grade."""
 
     def __init__(self, features: torch.Tensor, labels: torch.Tensor, order: torch.Tensor) -> None:
         self._features, self._labels, fitted = features, labels, order[:SCATTER_ROWS]
@@ -57,7 +57,7 @@ class Discriminant:
             )
             lengths = torch.linalg.vector_norm(offsets, dim=2).square()
             along = (offsets @ residual[:, :, None])[:, :, 0] * inside[tile]
-            # Without the sample, its class's mean moves away and the scatter loses one outer product.
+            # Without the sample, its class's mean moves away and the scatter loses one term.
             growth = size / (size - 1).clamp(min=0.5)
             leverage = growth * residual.square().sum(dim=1, keepdim=True)
             lengths += growth * along.square() / (1 - leverage).clamp(min=1e-3)

@@ -117,7 +117,7 @@ def _screened(
     ]
     least = team.lead(lambda: screening.least_lead(odds[sample], favoured != labels[sample]))
     is_plain = odds[sample] > least
-    least = least if team.lead(lambda: bool(is_plain.any())) else torch.inf
+    least = least if is_plain.any() else torch.inf
 
     support, linear = odds.new_zeros(2, *candidates.shape)
     if is_plain.any():

@@ -37,7 +37,7 @@ def share_with_copies(neighbours: Neighbours) -> float:
 def without_copies(
     neighbours: Neighbours, labels: torch.Tensor, rows: torch.Tensor, k: int
 ) -> Neighbours:
-    """The ``k`` nearest of some rows' neighbours, with near-copies that all share its label last."""
+    """The ``k`` nearest of some rows' neighbours, with its unanimous near-copies last."""
     near = torch.from_numpy(_are_near(neighbours.distances.cpu().numpy())).to(rows.device)
     near &= ~(near & (labels[neighbours.ids] != labels[rows, None])).any(dim=1, keepdim=True)
     order = near.byte().argsort(dim=1, stable=True)[:, :k]

@@ -64,7 +64,7 @@ class Spread:
 
 
 def gather_evidence(space: Space, values: torch.Tensor, order: torch.Tensor) -> NumberEvidence:
-    """``values`` is (samples, targets), in float64 on the CPU. The first of ``order`` are fitted."""
+    """``values`` is (samples, targets), float64 on the CPU. The first of ``order`` are fitted."""
     fitted, rest = order[:FIT_ROWS], order[FIT_ROWS:]
     features, known = space.features[fitted], values[fitted.cpu()]
     probes = linear, kernel = [Probe(features, 1, space.seed, count) for count in (0, LANDMARKS)]

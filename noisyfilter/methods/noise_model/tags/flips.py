@@ -16,13 +16,13 @@ from noisyfilter.methods.noise_model.tags.evidence import BLIND_TERMS, Entries
 
 # The noise processes: the share of the errors that are missing tags, and a penalty in nats.
 MISSING_SHARES, PENALTIES = (0.5, 0.25, 0.75, 0.02, 0.98), (0.0, 2.0, 2.0, 3.0, 3.0)
-# The first fit allows for this many missing and extra tags a sample, so that they do not flatten it.
+# The first fit allows for this many missing and extra tags a sample, lest they flatten it.
 ALLOWANCE = 0.05
 BINS = 96
 # Noise and weak features often explain the tags equally well. The prior then favours noise by
 # this many nats for each unit of its rate, times the share of the variance that is explained.
 # Fewer samples than PRIOR_ROWS could not overrule that, so they get less of it.
-NOISE_PRIOR, PRIOR_ROWS = 100.0, 400
+NOISE_PRIOR, PRIOR_ROWS = 75.0, 400
 
 
 class Flips(NamedTuple):

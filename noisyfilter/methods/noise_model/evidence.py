@@ -8,9 +8,9 @@ import scipy.optimize
 import torch
 
 from noisyfilter.embed.probe import MAX_LANDMARKS
-from noisyfilter.methods.noise_model import forest, screening
+from noisyfilter.methods.noise_model import screening
 from noisyfilter.methods.noise_model.discriminant import Discriminant, narrowed
-from noisyfilter.methods.noise_model.sources import CANDIDATES, Opinions, Sources
+from noisyfilter.methods.noise_model.sources import Opinions, Sources
 from noisyfilter.methods.outliers import REMOTE, usual_reach
 from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import Space
@@ -19,18 +19,16 @@ from noisyfilter.search import Space
 FIT_ROWS = 4096
 # A prior on the sources' weights: equal, and together making unanimous evidence near certain.
 TOTAL_WEIGHT, WEIGHT_PENALTY = 6.0, 0.3
-# On large data, no forest is grown where the other sources agree this far beyond chance.
-UNANIMOUS = 0.95
 
 
 @dataclass(frozen=True)
 class Evidence:
     """``support`` estimates how often samples like this one are labelled as each of ``candidates``.
 
-    Both are (n, candidates), and neither depends on the sample's own label. ``linear`` is what the
-    discriminant alone says, on the columns ``features``. ``sample`` holds the rows to fit on,
-    ``lead`` how far the nearest neighbours share the label, and ``remote`` whether they are too far
-    away to trust a new one.
+    Both are (n, candidates), and neither depends on the sample's own label, unless screening has
+    settled it. ``linear`` is what the discriminant alone says, on the columns ``features``.
+    ``sample`` holds the rows to fit on, ``lead`` how far the nearest neighbours share the label,
+    and ``remote`` whether they are too far away to trust a new one.
     """
 
     labels: torch.Tensor
@@ -77,74 +75,22 @@ def gather_evidence(
 ) -> Evidence:
     order = shuffled_rows(len(labels), space.seed, labels.device)
     sample, features = order[:FIT_ROWS], narrowed(space.features, order[:FIT_ROWS])
-    discriminant = Discriminant(features, labels, order)
-    sources = Sources(space, labels, discriminant, pred_probs, landmarks)
+    sources = Sources(space, labels, Discriminant(features, labels, order), pred_probs, landmarks)
+
+    def weigh(opinions: Opinions) -> torch.Tensor:
+        return _source_weights(opinions.sources, opinions.candidates, labels, sample)
+
     if len(labels) > screening.SCREEN_ABOVE:
-        return _screened(space, labels, features, order, discriminant, sources)
-    opinions = sources.on()
-    if trees := _forest(space, labels, order):
-        opinions = _with_forest(opinions, trees, torch.arange(len(labels), device=labels.device))
-    candidates, stacked, lead, reach = opinions
-    support = _source_weights(stacked[sample], candidates[sample], labels, sample) @ stacked
-    remote = reach > REMOTE * usual_reach(reach)
-    return Evidence(labels, candidates, support, stacked[:, 2], features, sample, lead, remote)
-
-
-def _screened(
-    space: Space,
-    labels: torch.Tensor,
-    features: torch.Tensor,
-    order: torch.Tensor,
-    discriminant: Discriminant,
-    sources: Sources,
-) -> Evidence:
-    sample, team = order[:FIT_ROWS], space.team
-    candidates, odds = discriminant.nearest(min(int(labels.max()) + 1, CANDIDATES))
-    odds = team.lead(odds.cpu).to(odds)
-    rows = torch.cat([sample, order[FIT_ROWS:][odds[order[FIT_ROWS:]] <= 0]])
-    opinions, trees = sources.on(rows), None
-    # The first rows are the sample.
-    votes, *others = (
-        opinions.candidates[:FIT_ROWS].gather(1, opinions.sources[:FIT_ROWS].argmax(dim=2)).T
+        mixed = screening.screened(sources, order, len(sample), weigh)
+    else:
+        sources.grow_forest(order)
+        opinions = sources.on()
+        mixed = opinions.mixed(weigh(opinions.take(sample)))
+    candidates, support, linear, lead, reach = mixed
+    remote = reach > REMOTE * usual_reach(
+        reach[sample] if len(labels) > screening.SCREEN_ABOVE else reach
     )
-    if min(screening.agreement_beyond_chance(votes, other) for other in others) < UNANIMOUS:
-        trees = _forest(space, labels, order)
-    opinions = _with_forest(opinions, trees, rows) if trees else opinions
-    known = Opinions(*(part[:FIT_ROWS] for part in opinions))
-    weights = _source_weights(known.sources, known.candidates, labels, sample)
-    favoured = known.candidates.gather(1, (weights @ known.sources).argmax(dim=1, keepdim=True))[
-        :, 0
-    ]
-    least = team.lead(lambda: screening.least_lead(odds[sample], favoured != labels[sample]))
-    is_plain = odds[sample] > least
-    least = least if is_plain.any() else torch.inf
-
-    support, linear = odds.new_zeros(2, *candidates.shape)
-    if is_plain.any():
-        donors = screening.stand_ins(odds, labels, sample[is_plain])
-        for table, values in ((support, weights @ known.sources), (linear, known.sources[:, 2])):
-            table[:] = values[is_plain].sort(descending=True).values[donors]
-    lead, reach = odds.new_zeros(2, len(odds))
-    asked = [(rows, opinions)]
-    if len(rest := order[FIT_ROWS:][((odds > 0) & (odds <= least))[order[FIT_ROWS:]]]):
-        asked.append(
-            (rest, _with_forest(sources.on(rest), trees, rest) if trees else sources.on(rest))
-        )
-    for rows, opinions in asked:
-        candidates[rows], stacked, lead[rows], reach[rows] = opinions
-        support[rows], linear[rows] = weights @ stacked, stacked[:, 2]
-    remote = reach > REMOTE * usual_reach(known.reach)
     return Evidence(labels, candidates, support, linear, features, sample, lead, remote)
-
-
-def _forest(space: Space, labels: torch.Tensor, order: torch.Tensor) -> forest.Forest | None:
-    suits = space.tabular and labels.max() < forest.MAX_CLASSES
-    return forest.Forest(space.features, labels, order) if suits else None
-
-
-def _with_forest(opinions: Opinions, trees: forest.Forest, rows: torch.Tensor) -> Opinions:
-    votes = trees.held_out(rows, opinions.candidates)
-    return opinions._replace(sources=torch.cat([opinions.sources, votes[:, None]], dim=1))
 
 
 def _source_weights(

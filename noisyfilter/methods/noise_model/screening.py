@@ -4,30 +4,71 @@ All sources judge a random sample. That shows how far the discriminant must favo
 they hardly ever dispute it, and what they then say. The other rows get their full attention.
 """
 
+from collections.abc import Callable
+
 import torch
+
+from noisyfilter.methods.noise_model.sources import CANDIDATES, Mixed, Opinions, Sources
 
 # Up to this many rows, all sources judge every one.
 SCREEN_ABOVE = 10_000
 # Settling labels may hide this share of those that the sources dispute.
 MISSED_SHARE = 0.005
 LEAST_DONORS = 20
+# No forest is grown where the other sources agree this far beyond chance.
+UNANIMOUS = 0.95
 
 
-def least_lead(lead: torch.Tensor, disputed: torch.Tensor) -> float:
-    """From a sample: the discriminant's lead above which a label is settled."""
-    leads = lead[disputed].sort(descending=True).values
-    allowed = int(MISSED_SHARE * len(leads))
-    return max(float(leads[allowed]) if len(leads) else 0.0, 0.0)
+def screened(
+    sources: Sources, order: torch.Tensor, size: int, weigh: Callable[[Opinions], torch.Tensor]
+) -> Mixed:
+    """The first ``size`` of ``order`` are the sample, on which ``weigh`` mixes the sources."""
+    labels, team, (sample, others) = sources.labels, sources.space.team, order.tensor_split([size])
+    candidates, odds = sources.discriminant.nearest(min(sources.classes, CANDIDATES))
+    odds = team.lead(odds.cpu).to(odds)  # All ranks must search for the same rows.
+    asked = torch.cat([sample, others[odds[others] <= 0]])
+    opinions = sources.on(asked)
+    votes, *rest = opinions.candidates[:size].gather(1, opinions.sources[:size].argmax(dim=2)).T
+    if min(_agreement_beyond_chance(votes, other) for other in rest) < UNANIMOUS:
+        sources.grow_forest(order)
+        opinions = sources.with_forest(opinions, asked)
+    weights = weigh(opinions.take(slice(size)))
+    known = opinions.take(slice(size)).mixed(weights)
+    favoured = known.candidates.gather(1, known.support.argmax(dim=1, keepdim=True))[:, 0]
+    least = team.lead(lambda: _least_odds(odds[sample], favoured != labels[sample]))
+
+    whole = Mixed(candidates, *odds.new_zeros(2, *candidates.shape), *odds.new_zeros(2, len(odds)))
+    if (is_plain := odds[sample] > least).any():
+        donors = _stand_ins(odds, labels, sample[is_plain])
+        whole.support[:], whole.linear[:] = (
+            part[is_plain].sort(descending=True).values[donors]
+            for part in (known.support, known.linear)
+        )
+    judged = [(asked, opinions)]
+    unsettled = (odds > 0) & ((odds <= least) | ~is_plain.any())
+    if len(doubtful := others[unsettled[others]]):
+        judged.append((doubtful, sources.on(doubtful)))
+    for rows, opinions in judged:
+        for table, values in zip(whole, opinions.mixed(weights), strict=True):
+            table[rows] = values
+    return whole
 
 
-def stand_ins(lead: torch.Tensor, labels: torch.Tensor, donors: torch.Tensor) -> torch.Tensor:
-    """For each row, the place among ``donors`` of one with about the same lead.
+def _least_odds(odds: torch.Tensor, disputed: torch.Tensor) -> float:
+    """From a sample: the discriminant's log odds above which a label is settled."""
+    ordered = odds[disputed].sort(descending=True).values
+    allowed = int(MISSED_SHARE * len(ordered))
+    return max(float(ordered[allowed]) if len(ordered) else 0.0, 0.0)
+
+
+def _stand_ins(odds: torch.Tensor, labels: torch.Tensor, donors: torch.Tensor) -> torch.Tensor:
+    """For each row, the place among ``donors`` of one with about the same odds.
 
     It is of the same class where that has enough of them, since some classes are clearer.
     """
     sizes = torch.bincount(labels[donors], minlength=int(labels.max()) + 1)
     nearest = []
-    for key in (lead, labels + lead.clamp(min=0).atan() / 2):
+    for key in (odds, labels + odds.clamp(min=0).atan() / 2):
         known, order = key[donors].sort()
         above = torch.searchsorted(known, key).clamp_(max=len(donors) - 1)
         below = (above - 1).clamp_(min=0)
@@ -35,7 +76,7 @@ def stand_ins(lead: torch.Tensor, labels: torch.Tensor, donors: torch.Tensor) ->
     return torch.where(sizes[labels] >= LEAST_DONORS, nearest[1], nearest[0])
 
 
-def agreement_beyond_chance(first: torch.Tensor, second: torch.Tensor) -> float:
+def _agreement_beyond_chance(first: torch.Tensor, second: torch.Tensor) -> float:
     """Cohen's kappa of two predictions."""
     classes = int(max(first.max(), second.max())) + 1
     shares = [torch.bincount(each, minlength=classes) / len(each) for each in (first, second)]

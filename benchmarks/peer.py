@@ -40,17 +40,14 @@ def setups(features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
         return {name: find_label_issues(codes, p, n_jobs=1) for name, p in probabilities.items()}
 
 
-def other_targets(x: np.ndarray, given: np.ndarray, task: str) -> tuple[np.ndarray, np.ndarray]:
-    """Flags and scores, from five-fold logistic regression for tags. For numbers, from a linear
-    or a boosted model, whichever predicts a held-out fifth better.
+def cross_validated(x: np.ndarray, given: np.ndarray, task: str) -> np.ndarray:
+    """Five-fold predictions: of logistic regression for tags; for numbers, of a linear or a
+    boosted model, whichever predicts a held-out fifth better.
     """
     features = hand_scaled(x)
     if task == "multilabel":
         model = OneVsRestClassifier(LogisticRegression(max_iter=200))
-        probabilities = cross_val_predict(model, features, given, cv=5, method="predict_proba")
-        lists = [np.flatnonzero(row).tolist() for row in given]
-        flagged = tag_filter.find_label_issues(lists, probabilities, n_jobs=1)
-        return flagged, -tag_rank.get_label_quality_scores(lists, probabilities)
+        return cross_val_predict(model, features, given, cv=5, method="predict_proba")
     held_out = np.arange(len(given)) % 5 == 0
 
     def error(model: LinearRegression) -> float:
@@ -58,7 +55,16 @@ def other_targets(x: np.ndarray, given: np.ndarray, task: str) -> tuple[np.ndarr
         return np.abs(model.predict(features[held_out]) - given[held_out]).mean()
 
     model = min(LinearRegression(), HistGradientBoostingRegressor(random_state=0), key=error)
-    predicted = cross_val_predict(model, features, given, cv=KFold(5, shuffle=True, random_state=0))
+    return cross_val_predict(model, features, given, cv=KFold(5, shuffle=True, random_state=0))
+
+
+def other_targets(x: np.ndarray, given: np.ndarray, task: str) -> tuple[np.ndarray, np.ndarray]:
+    """Flags, and scores that are higher for suspects."""
+    predicted = cross_validated(x, given, task)
+    if task == "multilabel":
+        lists = [np.flatnonzero(row).tolist() for row in given]
+        flagged = tag_filter.find_label_issues(lists, predicted, n_jobs=1)
+        return flagged, -tag_rank.get_label_quality_scores(lists, predicted)
     with contextlib.redirect_stdout(io.StringIO()):
         lab = Datalab({"label": given.astype(float)}, task="regression", label_name="label")
         lab.find_issues(pred_probs=predicted, issue_types={"label": {}})

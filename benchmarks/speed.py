@@ -76,25 +76,24 @@ def target_call(task: str, who: str) -> list[Any]:
     import peer
 
     x, given, wrong = generated(task, 50_000, 64)
+    dense = given.toarray() if task == "multilabel" else given
+    if who == "folds":
+        return [timed(peer.cross_validated, x, dense, task)[0]]
     if who == "ours":
         seconds, flagged = timed(lambda: detect(x, given).flagged)
     else:
-        dense = given.toarray() if task == "multilabel" else given
         seconds, (flagged, _) = timed(peer.other_targets, x, dense, task)
     return [seconds, f1(flagged, wrong)]
 
 
 def other_targets(root: Path) -> None:
     def row(task: str) -> list[object]:
-        (theirs, their_f1), (ours, our_f1) = (
-            in_own_process(target_call, task, who) for who in ("peer", "ours")
-        )
-        return [task, theirs, ours, f"{theirs / ours:.1f}x", their_f1, our_f1]
+        calls = (in_own_process(target_call, task, who) for who in ("peer", "folds", "ours"))
+        (theirs, their_f1), (folds,), (ours, our_f1) = calls
+        return [task, theirs, folds, ours, f"{theirs / ours:.1f}x", their_f1, our_f1]
 
-    table(
-        ["50,000 x 64", "cleanlab, s", "detect, s", "Speed-up", "Their F1", "Our F1"],
-        map(row, TASKS[2:]),
-    )
+    head = ["50,000 x 64", "cleanlab, s", "Its cross-validation, s", "detect, s", "Speed-up"]
+    table([*head, "Their F1", "Our F1"], map(row, TASKS[2:]))
 
 
 def paper_methods(root: Path) -> None:

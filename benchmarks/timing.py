@@ -27,9 +27,14 @@ def timed(work: Callable[..., Any], *arguments: Any, repeats: int = 1, **options
     return float(np.median(times)), outcome
 
 
+def _start() -> None:
+    quiet()
+    multiprocessing.set_start_method("fork", force=True)  # cleanlab's workers need it.
+
+
 def in_own_process(work: Callable[..., list[Any]], *arguments: Any) -> list[Any]:
     """So that the peak memory is this work's alone."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), quiet) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start) as pool:
         return pool.submit(work, *arguments).result()
 
 

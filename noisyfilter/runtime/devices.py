@@ -10,7 +10,7 @@ import torch
 CPU_TILE_BYTES = 16 << 20
 GPU_TILE_BYTES = 1 << 30
 # Multiplications from which a product repays the kernel that oneDNN compiles for its shape.
-MIN_CONVOLVED = 1 << 27
+MIN_CONVOLVED = 1 << 30
 
 
 def default_device(holder: object = None) -> torch.device:
@@ -62,7 +62,7 @@ def dots(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     """``first @ second.T``, for a run of large tiles of one shape."""
     if first.device.type != "cpu" or len(first) * second.numel() < MIN_CONVOLVED:
         return first @ second.T
-    # A 1x1 convolution runs on oneDNN. On AMD processors it is twice as fast as torch's BLAS.
+    # A 1x1 convolution runs on oneDNN. On some AMD processors it is twice as fast as torch's BLAS.
     image = first[None, :, None].permute(0, 3, 1, 2)
     return torch.nn.functional.conv2d(image, second[:, :, None, None])[0, :, :, 0].T
 

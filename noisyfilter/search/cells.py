@@ -30,6 +30,7 @@ class Cells:
     """Which rows each cell holds, and the cells to search for them. All on the CPU."""
 
     k: int
+    strict: bool
     rows: torch.Tensor
     cell_of: torch.Tensor
     sizes: list[int]
@@ -37,7 +38,10 @@ class Cells:
     recall: float
 
 
-def plan_cells(features: torch.Tensor, k: int, backend: Backend, seed: int) -> Cells:
+def plan_cells(
+    features: torch.Tensor, k: int, backend: Backend, seed: int, strict: bool = True
+) -> Cells:
+    """Unless ``strict``, any neighbour that is about as near as a true one will do."""
     shuffled = shuffled_rows(len(features), seed, features.device)
     count = max(NEARBY_CELLS, min(len(features) // CELL_ROWS, isqrt(len(features))))
     centres = _kmeans(features[shuffled[: count * KMEANS_ROWS_PER_CELL]], count, backend)
@@ -54,22 +58,28 @@ def plan_cells(features: torch.Tensor, k: int, backend: Backend, seed: int) -> C
     query_cells = cell_of[queries.cpu()]
     position = order[query_cells].argsort(dim=1).gather(1, cell_of[truth])
     needed = searched_before[query_cells].gather(1, position).float()
-    budget = _budget(needed, squared, k)
+    budget = _budget(needed, squared, k, STRICT_CANDIDATES * strict)
     reached = searched_before <= max(budget, 4 * k)
     probes = [cells[taken].tolist() for cells, taken in zip(order, reached, strict=True)]
     return Cells(
-        k, rows, cell_of, sizes.tolist(), probes, float((needed[:, :k] <= budget).float().mean())
+        k,
+        strict,
+        rows,
+        cell_of,
+        sizes.tolist(),
+        probes,
+        float((needed[:, :k] <= budget).float().mean()),
     )
 
 
-def _budget(needed: torch.Tensor, squared: torch.Tensor, k: int) -> float:
+def _budget(needed: torch.Tensor, squared: torch.Tensor, k: int, most_for_strict: int) -> float:
     """How many rows to search, from how many it takes to reach each of a query's true nearest."""
     strict = float(needed[:, :k].quantile(TARGET_RECALL))
     # In many dimensions the k nearest are hard to single out, but then others are about as near.
     as_near = squared <= squared[:, k - 1, None].clamp(min=0) * AS_NEAR**2
     cheapest = needed.masked_fill(~as_near, MAX_CANDIDATES).topk(k, largest=False).values
     lenient = float(cheapest.quantile(TARGET_RECALL))
-    return min(max(MIN_CANDIDATES, min(strict, STRICT_CANDIDATES), lenient), MAX_CANDIDATES)
+    return min(max(MIN_CANDIDATES, min(strict, most_for_strict), lenient), MAX_CANDIDATES)
 
 
 def _kmeans(sample: torch.Tensor, count: int, backend: Backend) -> torch.Tensor:

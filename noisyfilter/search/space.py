@@ -128,9 +128,13 @@ class Space:
         if k == 0:
             return Neighbours(ids, self.features[rows, :0])
         is_small = len(self) <= max(EXACT_ROWS.get(self.device.type, EXACT_ROWS["cpu"]), 16 * k)
-        groups, bases = (
-            self._exact_plan(len(rows)) if exact or is_small else self._cell_plan(rows, k)
-        )
+        if is_small:
+            # Rows come sorted along a direction. Met in that order, each would beat the last.
+            groups, bases = self._exact_plan(
+                len(rows), shuffled_rows(len(self), self.seed, self.device)
+            )
+        else:
+            groups, bases = self._exact_plan(len(rows)) if exact else self._cell_plan(rows, k)
         mine = self.team.share(range(len(groups)))
         for group in progress(mine, "Searching"):
             if len(places := groups[group]):
@@ -143,17 +147,18 @@ class Space:
             ids[torch.cat(groups)] = self.team.gather(part, self.device)
         return self._measured(rows, ids)
 
-    def _exact_plan(self, queries: int) -> _Plan:
+    def _exact_plan(self, queries: int, order: torch.Tensor | None = None) -> _Plan:
         pieces = self.team.size * -(-queries // QUERIES_PER_STEP)
-        # Rows come sorted along a direction. Met in that order, each would beat the last.
-        shuffled = shuffled_rows(len(self), self.seed, self.device)
-        base = shuffled, self.features.index_select(0, shuffled)
+        base = torch.arange(len(self), device=self.device), self.features
+        if order is not None:
+            base = order, take(self.features, order)
         return torch.arange(queries, device=self.device).tensor_split(pieces), lambda _: base
 
     def _cell_plan(self, rows: torch.Tensor, k: int) -> _Plan:
-        if self._cells is None or self._cells.k <= k:
+        strict = len(rows) == len(self)  # Some rows' neighbours only vote; all rows' make a graph.
+        if self._cells is None or self._cells.k <= k or self._cells.strict < strict:
             self._cells = self.team.lead(
-                lambda: plan_cells(self.features, k + 1, self.backend, self.seed)
+                lambda: plan_cells(self.features, k + 1, self.backend, self.seed, strict)
             )
         cells = self._cells
         members = cells.rows.to(self.device).split(cells.sizes)

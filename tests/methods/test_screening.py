@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import noisyfilter as nf
 from helpers import blobs, corrupt, f1
@@ -33,8 +34,11 @@ def test_near_copies_do_not_vouch_for_each_other():
     assert f1(nf.detect(x, data.given[rows]).flagged, data.wrong[rows]) > 0.97
 
 
-def test_the_neighbours_of_some_rows_are_theirs_among_all():
+def test_the_neighbours_of_some_rows_equal_brute_force():
     space = Space.of(blobs(0, (4000,) * 3).x)
     rows = space.features[:, 0].argsort()[::37]
-    some = space.neighbours_of(rows, 5)
-    assert (some.ids == space.neighbours(5).ids[rows]).float().mean() > 0.999
+    expected = (
+        torch.cdist(space.features[rows], space.features).topk(6, largest=False).indices[:, 1:]
+    )
+    assert (space.neighbours_of(rows, 5, exact=True).ids == expected).float().mean() > 0.999
+    assert (space.neighbours_of(rows, 5).ids == expected).float().mean() > 0.9

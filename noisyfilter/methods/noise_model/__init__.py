@@ -20,7 +20,7 @@ from noisyfilter.methods.noise_model.posterior import class_posterior
 from noisyfilter.methods.noise_model.tags.posterior import tag_posterior
 from noisyfilter.methods.signal import NO_SIGNAL, UNCERTAIN
 from noisyfilter.runtime.checks import check_number
-from noisyfilter.runtime.isolation import shuffled_rows
+from noisyfilter.runtime.isolation import shuffled_rows, single_threaded_numpy
 from noisyfilter.search import Space
 
 __all__ = ["Knowledge", "NoiseModel", "infer"]
@@ -32,7 +32,7 @@ POSTERIORS = {
 }
 WIDE_INTERVAL = 0.1
 # Near-copies are few if under this share of so many rows has any.
-FEW_COPIES, PROBED_ROWS = 0.02, 256
+FEW_COPIES, PROBED_ROWS = 0.02, 128
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ def infer(
     landmarks: int = MAX_LANDMARKS,
 ) -> Verdict:
     knowledge = knowledge or Knowledge.none(labels)
-    found = POSTERIORS[knowledge.task](space, labels, knowledge, landmarks)
+    with single_threaded_numpy():
+        found = POSTERIORS[knowledge.task](space, labels, knowledge, landmarks)
     flagged, (low, high) = flags(found.score, found.rates.likely), found.rates.interval(found.score)
     note = UNCERTAIN if high - low > WIDE_INTERVAL else None
     return Verdict(

@@ -8,15 +8,22 @@ from collections.abc import Callable
 
 import torch
 
-from noisyfilter.methods.noise_model.sources import CANDIDATES, Mixed, Opinions, Sources
+from noisyfilter.methods.noise_model.sources import (
+    CANDIDATES,
+    DISCRIMINANT,
+    PROBE,
+    Mixed,
+    Opinions,
+    Sources,
+)
 
 # Up to this many rows, all sources judge every one.
 SCREEN_ABOVE = 10_000
 # Settling labels may hide this share of those that the sources dispute.
 MISSED_SHARE = 0.005
 LEAST_DONORS = 20
-# No forest is grown where the other sources agree this far beyond chance.
-UNANIMOUS = 0.95
+# No forest is grown where the other sources leave so little doubt.
+DECIDED = 0.95
 
 
 def screened(
@@ -28,8 +35,7 @@ def screened(
     odds = team.lead(odds.cpu).to(odds)  # All ranks must search for the same rows.
     asked = torch.cat([sample, others[odds[others] <= 0]])
     opinions = sources.on(asked)
-    votes, *rest = opinions.candidates[:size].gather(1, opinions.sources[:size].argmax(dim=2)).T
-    if min(_agreement_beyond_chance(votes, other) for other in rest) < UNANIMOUS:
+    if not _is_decided(opinions.take(slice(size))):
         sources.grow_forest(order)
         opinions = sources.with_forest(opinions, asked)
     weights = weigh(opinions.take(slice(size)))
@@ -76,9 +82,12 @@ def _stand_ins(odds: torch.Tensor, labels: torch.Tensor, donors: torch.Tensor) -
     return torch.where(sizes[labels] >= LEAST_DONORS, nearest[1], nearest[0])
 
 
-def _agreement_beyond_chance(first: torch.Tensor, second: torch.Tensor) -> float:
-    """Cohen's kappa of two predictions."""
-    classes = int(max(first.max(), second.max())) + 1
+def _is_decided(opinions: Opinions) -> bool:
+    """Whether the discriminant is sure, and by Cohen's kappa the probe agrees with it."""
+    best = opinions.sources[:, [PROBE, DISCRIMINANT]].max(dim=2)
+    first, second = opinions.candidates.gather(1, best.indices).T
+    classes = int(opinions.candidates.max()) + 1
     shares = [torch.bincount(each, minlength=classes) / len(each) for each in (first, second)]
     luck = float(shares[0] @ shares[1])
-    return (float((first == second).float().mean()) - luck) / max(1 - luck, 1e-6)
+    kappa = (float((first == second).float().mean()) - luck) / max(1 - luck, 1e-6)
+    return min(kappa, float(best.values[:, 1].mean())) > DECIDED

@@ -18,8 +18,8 @@ from noisyfilter.search import Space
 # Only each sample's likeliest classes are kept, so memory does not follow the number of classes.
 CANDIDATES = 10
 FEW_CLASSES = 30
-# Its place among the sources.
-DISCRIMINANT = 2
+# Their places among the sources.
+PROBE, DISCRIMINANT = 1, 2
 
 
 class Mixed(NamedTuple):

@@ -168,6 +168,7 @@ def test_codes_are_equal_exactly_where_the_sets_are(sets):
         (torch.tensor([5, 2]), {"tags": []}, torch.tensor([], dtype=torch.int64)),
         (torch.tensor([5, -1]), {"tags": [2, 5], "padding": -1}, torch.tensor([5, 2])),
         (np.array(["b"]), {"tags": ["aaa", "b"]}, np.array(["b", "aaa"])),
+        (np.array([]), {"tags": ["a"]}, np.array(["a"])),
         ({"b"}, {"tags": ["a"]}, {"a"}),
         ("dog, cat", {"tags": ["ant", "cat", "dog"], "style": ", "}, "dog, cat, ant"),
     ],

@@ -35,6 +35,8 @@ def _in_order(written: list[Any], tags: list[Any]) -> list[Any]:
 
 
 def _like(label: Any, values: Any) -> Any:
+    if isinstance(label, torch.Tensor | np.ndarray) and 0 in label.shape:  # Its dtype says nothing.
+        return torch.tensor(values) if isinstance(label, torch.Tensor) else np.array(values)
     if isinstance(label, torch.Tensor):
         tensor = torch.as_tensor(np.array(values))
         whole = tensor.is_floating_point() and not label.is_floating_point()

@@ -71,7 +71,7 @@ function makeCard(row, list, { drop: dropChoice = DROP, scored = true, neighbour
     other.textContent = other.title = isOther ? className(choice) : "Other";
     if (!chips.hidden) drawChips();
     card.classList.toggle("reviewed", choice !== null);
-    near.forEach((neighbour, place) => (captions[place].textContent = currentLabel(...neighbour)));
+    near.forEach((neighbour, place) => (captions[place].textContent = captions[place].title = currentLabel(...neighbour)));
   };
   const next = () => list.step(card, 1);
   card.keys = {

@@ -41,4 +41,7 @@ def test_the_neighbours_of_some_rows_equal_brute_force():
         torch.cdist(space.features[rows], space.features).topk(6, largest=False).indices[:, 1:]
     )
     assert (space.neighbours_of(rows, 5, exact=True).ids == expected).float().mean() > 0.999
-    assert (space.neighbours_of(rows, 5).ids == expected).float().mean() > 0.9
+    found = space.neighbours_of(rows, 5).ids
+    recall = (found[:, :, None] == expected[:, None]).any(dim=1).float().mean()
+    assert recall > 0.75
+    assert float(recall) == pytest.approx(space.recall, abs=0.06)

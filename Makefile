@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST ?= build/oldest
-CORE_TESTS ?= tests/test_pipeline.py $(addprefix tests/,data decide graphs methods search training)
+CORE_TESTS ?= tests/test_pipeline.py $(addprefix tests/,data decide graphs methods search targets training)
 
 .PHONY: demo test test-oldest lint gpu
 

@@ -22,7 +22,7 @@ from noisyfilter.search import cells, space
 STAGES = {
     "embed": (pipeline.Pipeline, "embed"),
     "order": (judging, "arrange"),
-    "search": (space.Space, "_search"),
+    "search": (space.Space, "neighbours_of"),
     "evidence": (noise_model.posterior, "gather_evidence"),
 }
 
@@ -88,7 +88,7 @@ def main() -> None:
         work = {
             "embed": 2 * rows * width * (kept if kept < width else 1),
             "order": 2 * rows * kept,
-            "search": 2 * rows * kept * (2 * rows**0.5 + cells.MIN_CANDIDATES),
+            "search": 2 * rows * kept * (rows**0.5 + cells.MIN_CANDIDATES),
             "evidence": 2 * rows * probe.MAX_LANDMARKS * (kept + 1000),
         }
         print(f"\n{rows:,} x {width}, {result.search}, F1 {f1(result.flagged, given != truth):.3f}")

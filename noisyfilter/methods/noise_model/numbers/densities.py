@@ -23,6 +23,9 @@ MIXES = ((0.9, 0.08, 0.02), (0.1, 0.8, 0.1), (0.05, 0.05, 0.9))
 PENALTIES = (0.0, 0.001, 0.02)
 # A near miss is off by about this many spreads.
 NEAR_MISS = 6.0
+# Another sample's value counts as an error from a deviation away, and this little when nearer.
+NEARER = 0.02
+# Quantiles that stand for the targets' distribution.
 KNOTS = 32
 
 
@@ -51,23 +54,19 @@ class Residuals:
 
         def units(values: torch.Tensor) -> torch.Tensor:
             """In standard deviations of the targets as the user measures them."""
-            return (
-                ((scales.backward(values.cpu()) - scales.origin) / deviation)
-                .clamp(-1e6, 1e6)
-                .to(given)
-            )
+            raw = scales.backward(values.cpu()) - scales.origin
+            return (raw / deviation).clamp(-1e6, 1e6).to(given)
 
         def errors(rows: slice) -> torch.Tensor:
             value, centre, step = given[rows], predicted[rows], spread[rows]
             blur = (units(centre + step) - units(centre - step)).clamp(min=1e-6) / 2
-            # Another sample's value is an error only if it lies a deviation or so away.
-            is_far = (((units(knots)[:, None] - units(centre)).abs() - 1) / blur).sigmoid() + 0.02
-            bandwidth = torch.hypot(torch.gradient(knots, dim=0)[0][:, None] * 2, step / 2)
-            bumps = (log_student((value - knots[:, None]) / bandwidth, 8).exp() / bandwidth).mean(
-                dim=0
+            own, is_far = (
+                (((units(others) - units(centre)).abs() - 1) / blur).sigmoid() + NEARER
+                for others in (value, knots[:, None])
             )
-            own = (((units(value) - units(centre)).abs() - 1) / blur).sigmoid() + 0.02
-            swapped = (bumps * own / is_far.mean(dim=0) * step).clamp(min=1e-30).log()
+            bandwidth = torch.hypot(torch.gradient(knots, dim=0)[0][:, None] * 2, step / 2)
+            bumps = log_student((value - knots[:, None]) / bandwidth, 8).exp() / bandwidth
+            swapped = (bumps.mean(dim=0) * own / is_far.mean(dim=0) * step).clamp(min=1e-30).log()
             reach = torch.hypot(2 * width, 2 * NEAR_MISS * step) / step
             wild = log_student(misses[rows] / reach, 1) - reach.log()
             near = log_student(misses[rows] - NEAR_MISS, 8, 2) - log(2)

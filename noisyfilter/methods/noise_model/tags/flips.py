@@ -44,9 +44,8 @@ def flip_rates(found: Entries, samples: int, explained: float) -> Flips:
     log_odds = blind.terms @ logistic_weights(blind, samples, torch.full((2,), ALLOWANCE))
     # Entries with about the same odds are fitted as one.
     low, high = log_odds.aminmax()
-    bins = (
-        (log_odds - low) / (high - low + 1e-6) * (BINS - 1)
-    ).round().long() + BINS * found.present
+    levels = ((log_odds - low) / (high - low + 1e-6) * (BINS - 1)).round().long()
+    bins = levels + BINS * found.present
     sizes = log_odds.new_zeros(2 * BINS).index_add_(0, bins, found.weight)
     centres = low + (high - low) * torch.linspace(0, 1, BINS).to(low).repeat(2)
     terms = torch.stack([centres, torch.ones_like(centres)])

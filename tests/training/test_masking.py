@@ -25,6 +25,7 @@ def test_rare_noise_is_masked_more_widely_than_it_is_flagged():
     options = {"action": "mask", "method": nf.NoiseModel(0.08)}
     result, once = stepped(data, **options), nf.detect(data.x, data.given, **options)
     np.testing.assert_array_equal(result.flagged, once.flagged)
+    assert not result.keep[result.flagged].any()
     assert (~result.keep & ~result.flagged).any()
     assert data.wrong[result.keep].sum() < data.wrong[once.keep].sum()
     assert result.score[~result.keep].min() > 0.3

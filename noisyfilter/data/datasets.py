@@ -15,7 +15,7 @@ from noisyfilter.data.items import LabelKey, Unbatched, fetch, label_of
 from noisyfilter.data.names import class_names, file_paths
 from noisyfilter.data.samples import Prepare, Samples
 from noisyfilter.data.targets import Targets, read_targets
-from noisyfilter.data.targets.arrays import as_array, as_numpy, as_texts
+from noisyfilter.data.targets.arrays import as_array, as_numpy, label_texts
 from noisyfilter.data.tensors import Stack, UnreadableInputError
 from noisyfilter.runtime.distributed import Team
 from noisyfilter.runtime.isolation import own_randomness
@@ -151,10 +151,12 @@ class DatasetSamples(Samples):
 
     def has_same_labels(self, rows: np.ndarray) -> bool:
         """Whether the dataset still gives ``rows`` the labels that were read from it."""
-        return not len(rows) or as_texts(self.given(rows).given) == self._current_labels(rows)
+        return not len(rows) or label_texts(self.given(rows).given) == self._current_labels(rows)
 
     def _current_labels(self, rows: np.ndarray, seed: int = 0) -> list[str]:
-        return as_texts(as_array(_Chunks(self._items, self._label, [rows], _nothing, seed)[0][0]))
+        return label_texts(
+            as_array(_Chunks(self._items, self._label, [rows], _nothing, seed)[0][0])
+        )
 
     def current_inputs(self, rows: np.ndarray, seed: int) -> Sequence[Any]:
         """The inputs of the dataset itself, even where there is a view."""

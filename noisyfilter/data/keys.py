@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from noisyfilter.data.columns import Column, folded_name
-from noisyfilter.data.targets.arrays import as_numpy
+from noisyfilter.data.targets.arrays import as_numpy, is_absent
 from noisyfilter.runtime.console import progress
 from noisyfilter.runtime.extras import require
 from noisyfilter.runtime.storage import digest
@@ -115,7 +115,7 @@ def _text(value: Any) -> str:
         return value.strip()
     if isinstance(value, PurePath):
         return value.as_posix()
-    if value is None or str(value == value) != "True":
+    if is_absent(value):
         return ""
     # One empty cell turns a column of whole numbers into floats.
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from noisyfilter.decide.copies import Arrangement
-from noisyfilter.methods.outliers import remoteness
+from noisyfilter.methods.outliers import outliers
 from noisyfilter.results.findings import MAP_ROWS, SHOWN_NEIGHBOURS, Surroundings
 from noisyfilter.runtime.devices import tiles
 from noisyfilter.runtime.distributed import Team
@@ -49,7 +49,7 @@ def survey(
     ids, distances = (column.cpu().numpy() for column in space.neighbours(SHOWN_NEIGHBOURS))
     found = Surroundings.empty(size)
     found.neighbours[rows, : ids.shape[1]] = chosen[ids][stand_in]
-    found.outlier[rows] = remoteness(space, classes)[1].cpu().numpy()[stand_in]
+    found.outlier[rows] = outliers(space, classes).cpu().numpy()[stand_in]
 
     close, width = (
         are_duplicates(space, ids, distances, DUPLICATE_DISTANCE),

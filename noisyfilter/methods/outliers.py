@@ -15,13 +15,12 @@ def usual_reach(reach: torch.Tensor) -> float:
     return float(spaced.kthvalue(max(1, int(0.9 * len(spaced)))).values) if len(spaced) else 0.0
 
 
-def remoteness(space: Space, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Which samples are too remote to trust a new label for, and which are unlike any class."""
+def outliers(space: Space, labels: torch.Tensor) -> torch.Tensor:
+    """Which samples are unlike any class."""
     reach = space.neighbours(NEIGHBOURS).distances[:, -1]
-    usual = usual_reach(reach)
     # A class may be more spread out than the rest, without its members being outliers.
     by_reach = reach.argsort()
     by_class = by_reach[labels[by_reach].argsort(stable=True)]
     sizes = torch.bincount(labels)
     class_median = reach[by_class[sizes.cumsum(0) - 1 - sizes // 2]]
-    return reach > REMOTE * usual, reach > OUTLYING * class_median[labels].clamp(min=usual)
+    return reach > OUTLYING * class_median[labels].clamp(min=usual_reach(reach))

@@ -76,7 +76,7 @@ def is_column(given: Any) -> bool:
     return given.ndim >= 1 and all(size == 1 for size in given.shape[1:])
 
 
-def as_texts(given: Any) -> list[str]:
+def label_texts(given: Any) -> list[str]:
     """A text a sample that is the same wherever its label is read: 1 is 1.0 beside a NaN."""
 
     def text(value: Any) -> str:

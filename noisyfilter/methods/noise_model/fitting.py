@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from noisyfilter.methods.noise_model.processes import Kind, Process, Rows
+from noisyfilter.embed.probe import Rows
+from noisyfilter.methods.noise_model.processes import Kind, Process
 
 RATES = 12
 # A weak Gaussian prior around zero, which keeps the weights finite where classes are far apart.

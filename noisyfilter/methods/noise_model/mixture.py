@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import torch
 
+from noisyfilter.embed.probe import Rows
 from noisyfilter.methods.noise_model.averaging import (
     RatePosterior,
     Verdicts,
@@ -17,7 +18,7 @@ from noisyfilter.methods.noise_model.averaging import (
 )
 from noisyfilter.methods.noise_model.fitting import RATES, Profile, rate_grid
 from noisyfilter.methods.noise_model.knowledge import Knowledge
-from noisyfilter.methods.noise_model.processes import BACKGROUND_RATE, Kind, Rows
+from noisyfilter.methods.noise_model.processes import BACKGROUND_RATE, Kind
 from noisyfilter.runtime.devices import tiles
 
 MAX_RATE = 0.8

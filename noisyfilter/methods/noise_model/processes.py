@@ -12,6 +12,7 @@ from math import log
 import torch
 from torch.nn.functional import pad
 
+from noisyfilter.embed.probe import Rows
 from noisyfilter.methods.noise_model.evidence import Evidence
 from noisyfilter.methods.noise_model.regions import regional_rates
 from noisyfilter.methods.noise_model.transitions import (
@@ -29,7 +30,6 @@ SUPPORT_FLOOR = 0.03
 # the hardest, and their log odds of choosing a class by this much with its support.
 GROWTH, ATTRACTION = 2.0, 3.0
 
-Rows = slice | torch.Tensor
 Kind = Enum("Kind", "UNIFORM ONE_WAY PAIRWISE REGIONAL GRADED HUMAN")
 
 

@@ -6,9 +6,9 @@ from math import lgamma, log, pi
 
 import torch
 
+from noisyfilter.embed.probe import Rows
 from noisyfilter.methods.noise_model.mixture import mixture_rates
 from noisyfilter.methods.noise_model.numbers.evidence import NumberEvidence
-from noisyfilter.methods.noise_model.processes import Rows
 from noisyfilter.runtime.devices import tiles
 
 # A right target's residual follows Student's t. Its shape is one of these degrees of freedom, and

@@ -7,11 +7,11 @@ import numpy as np
 import scipy.sparse
 import torch
 
+from noisyfilter.embed.probe import Rows
 from noisyfilter.methods.noise_model.contract import RELABEL_ABOVE, LabelPosterior
 from noisyfilter.methods.noise_model.evidence import FIT_ROWS
 from noisyfilter.methods.noise_model.knowledge import Knowledge
 from noisyfilter.methods.noise_model.mixture import suspicion
-from noisyfilter.methods.noise_model.processes import Rows
 from noisyfilter.methods.noise_model.tags.evidence import TagEvidence
 from noisyfilter.methods.noise_model.tags.flips import flip_rates, logistic_weights
 from noisyfilter.runtime.isolation import shuffled_rows

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,16 @@ from torch import nn
 
 from noisyfilter.data.entries import main_entry
 from noisyfilter.embed.contract import Embedder, Embedding, Pass
-from noisyfilter.embed.preparing import SAMPLE_ROWS, prepare
+from noisyfilter.embed.preparing import SAMPLE_ROWS, blend
+from noisyfilter.embed.taps import Reader, inner_layers, inputs_of, output_of
 from noisyfilter.runtime.isolation import evaluating
 
 _WRAPPERS = (nn.parallel.DistributedDataParallel, nn.DataParallel)
-_CONVOLUTIONS = (nn.Conv1d, nn.ConvTranspose1d)
-_MIXERS = (*_CONVOLUTIONS, nn.Linear, nn.RNNBase, nn.MultiheadAttention, nn.LayerNorm)
 
 
 @dataclass(frozen=True)
 class ModelFeatures(Embedder):
-    """The input of the last linear layer that the model runs, or the output of ``layer``.
-
-    Feature maps are averaged over positions, and sequences over their unpadded steps.
+    """Activations from the second half of the model, or the output of ``layer``.
 
     Args:
         layer: A name from ``model.named_modules()``, or the submodule itself.
@@ -36,18 +34,19 @@ class ModelFeatures(Embedder):
         return self.fitted(job)[1]()
 
     def preview(self, job: Pass, count: int) -> torch.Tensor:
-        return self.read(job, job.rows[job.sample(count)])
+        return self.read(job, job.rows[job.sample(count)])[-1]
 
     def fitted(self, job: Pass) -> tuple[torch.Tensor, Callable[[], Embedding]]:
         """The prepared features of ``job.sample(SAMPLE_ROWS)``, and a way to go on to all rows."""
-        sampled, raw = job.sample(SAMPLE_ROWS), self.preview(job, SAMPLE_ROWS)
-        prepared = prepare(job, raw)
-        sample = prepared.apply(raw).cpu()
+        sampled = job.sample(SAMPLE_ROWS)
+        taps = self.read(job, job.rows[sampled])
+        blended = blend(job, taps)
+        sample = blended(torch.cat(taps, dim=1)).cpu()
 
         def embed_all() -> Embedding:
             features, others = sample, np.delete(np.arange(len(job.rows)), sampled)
             if len(others):
-                rest = self.read(job, job.rows[others], prepared.apply)
+                [rest] = self.read(job, job.rows[others], blended)
                 features = rest.new_empty(len(job.rows), rest.shape[1])
                 features[sampled], features[others] = sample.to(rest.device), rest
             return Embedding(features, "the model's features")
@@ -58,8 +57,17 @@ class ModelFeatures(Embedder):
         self,
         job: Pass,
         rows: np.ndarray,
-        reduce: Callable[[torch.Tensor], torch.Tensor] = torch.clone,
-    ) -> torch.Tensor:
+        reduce: Callable[[torch.Tensor], torch.Tensor] | None = None,
+    ) -> list[torch.Tensor]:
+        """A matrix for each tap, the deepest last; or ``reduce`` of them side by side."""
+        with self._reader(job) as (taps, widths):
+            features = (lambda batch: reduce(taps(batch))) if reduce else taps
+            joined = job.samples.map(features, rows, what="The model's features")
+        return [joined] if reduce else list(joined.tensor_split(list(accumulate(widths)), dim=1))
+
+    @contextmanager
+    def _reader(self, job: Pass) -> Iterator[tuple[Reader, list[int]]]:
+        """With the widths of all taps but the deepest."""
         if job.model is None:
             raise ValueError(
                 "ModelFeatures needs the model: NoiseFilter(loader, model). With detect, pass a "
@@ -68,51 +76,21 @@ class ModelFeatures(Embedder):
         model = unwrapped(job.model)
         if is_lazy(model):
             raise ValueError("The model has lazy layers that its first batch has yet to set up.")
+
+        def run(batch: Any) -> Any:
+            with job.network_precision():
+                return call(model, batch)
+
         # Compiled code would skip the hooks, or be compiled again for them.
-        eager = torch.compiler.set_stance("force_eager")
-        with eager, evaluating(model), self._tapped(model) as taken:
-
-            def features(batch: Any) -> torch.Tensor:
-                taken.clear()
-                with job.network_precision():
-                    output = call(model, batch)
-                if self.layer is not None and not taken:
-                    raise ValueError(f"The model's forward never ran the layer {self.layer!r}.")
-                return reduce(pooled(taken[0] if taken else output, batch))
-
-            return job.samples.map(features, rows, what="The model's features")
-
-    @contextmanager
-    def _tapped(self, model: nn.Module) -> Iterator[list[Any]]:
-        taken: list[Any] = []
-        channels: int | None = None
-
-        def keep_input(module: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
-            taken[:] = [*args, *kwargs.values()][:1]
-
-        def keep_output(module: nn.Module, args: Any, output: Any) -> None:
-            features = first_tensor(output).clone()  # An in-place activation may follow.
-            # Only a convolution puts its channels before the steps of a sequence.
-            steps_last = features.ndim == 3 and features.shape[1] == channels
-            taken[:] = [features.mT if steps_last else features]
-
-        def note_layout(module: nn.Module, args: Any) -> None:
-            nonlocal channels
-            channels = module.out_channels if isinstance(module, _CONVOLUTIONS) else None
-
-        linears = [part for part in model.modules() if isinstance(part, nn.Linear)]
-        if self.layer is None and linears:
-            hooks = [m.register_forward_pre_hook(keep_input, with_kwargs=True) for m in linears]
-        else:
-            layer = model if self.layer is None else self._named_layer(model)
-            mixers = [part for part in model.modules() if isinstance(part, _MIXERS)]
-            hooks = [part.register_forward_pre_hook(note_layout) for part in mixers]
-            hooks.append(layer.register_forward_hook(keep_output))
-        try:
-            yield taken
-        finally:
-            for hook in hooks:
-                hook.remove()
+        with torch.compiler.set_stance("force_eager"), evaluating(model):
+            if self.layer is None and any(isinstance(m, nn.Linear) for m in model.modules()):
+                inner = inner_layers(model, run, _trials(job))
+                tapped = inputs_of(model, inner, run)
+            else:
+                layer = model if self.layer is None else self._named_layer(model)
+                inner, tapped = {}, output_of(model, layer, run)
+            with tapped as taps:
+                yield taps, list(inner.values())
 
     def _named_layer(self, model: nn.Module) -> nn.Module:
         if isinstance(self.layer, nn.Module):
@@ -122,6 +100,12 @@ class ModelFeatures(Embedder):
             last = ", ".join(list(layers)[1:][-8:])
             raise ValueError(f"The model has no layer {self.layer!r}. Its last ones are: {last}.")
         return layers[self.layer]
+
+
+def _trials(job: Pass) -> Iterator[tuple[Any, int]]:
+    """Two small batches, so that another axis cannot pass for the samples' by its length."""
+    chunks = [job.rows[job.sample(min(size, job.samples.batch_size))] for size in (2, 3)]
+    return zip(job.samples.batches(chunks, None), map(len, chunks), strict=True)
 
 
 def is_lazy(model: nn.Module) -> bool:
@@ -167,25 +151,3 @@ def moved(batch: Any, device: torch.device, dtype: torch.dtype | None = None) ->
     if isinstance(batch, tuple | list):
         return getattr(batch, "_make", type(batch))(moved(part, device, dtype) for part in batch)
     return batch
-
-
-def first_tensor(output: Any) -> torch.Tensor:
-    while isinstance(output, Mapping | tuple | list) and output:
-        output = next(iter(output.values() if isinstance(output, Mapping) else output))
-    if not isinstance(output, torch.Tensor):
-        raise TypeError(f"Expected a tensor of features, got {type(output).__name__}.")
-    return output
-
-
-def pooled(output: Any, batch: Any = None) -> torch.Tensor:
-    """One float32 row a sample."""
-    features = first_tensor(output).float()
-    mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
-    if features.ndim == 3 and mask is not None and mask.shape == features.shape[:2]:
-        weights = mask.to(features)[..., None]
-        return (features * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1)
-    if features.ndim == 3:
-        return features.mean(dim=1)
-    if features.ndim > 3:
-        return features.flatten(2).mean(dim=2)
-    return features.reshape(len(features), -1)

@@ -7,7 +7,7 @@ import torch
 
 from noisyfilter.embed.contract import Embedder, Embedding, Pass
 from noisyfilter.runtime.checks import check_count, check_number
-from noisyfilter.runtime.devices import stage_device, with_room
+from noisyfilter.runtime.devices import dots, stage_device, with_room
 from noisyfilter.runtime.isolation import own_randomness
 
 FIT_VALUES = 1 << 24
@@ -54,16 +54,20 @@ class PCA(Embedder):
 
 @dataclass(frozen=True)
 class Projection:
+    """Without ``axes``, it only centres."""
+
     mean: torch.Tensor
-    axes: torch.Tensor
+    axes: torch.Tensor | None
 
     def to(self, device: torch.device) -> "Projection":
-        return Projection(self.mean.to(device), self.axes.to(device))
+        return Projection(self.mean.to(device), None if self.axes is None else self.axes.to(device))
 
     def __call__(self, matrix: torch.Tensor) -> torch.Tensor:
+        if self.axes is None:
+            return matrix - self.mean
         if matrix.is_sparse:
             return matrix @ self.axes - self.mean @ self.axes
-        return (matrix - self.mean) @ self.axes
+        return dots(matrix - self.mean, self.axes.T)
 
 
 def fit_rows(shape: tuple[int, ...]) -> int:

@@ -1,5 +1,7 @@
 """From raw numbers to compact features, by the view that predicts the labels best."""
 
+from collections.abc import Callable
+
 import torch
 
 from noisyfilter.embed.contract import Pass
@@ -11,6 +13,8 @@ from noisyfilter.runtime.devices import with_room
 SAMPLE_ROWS, SCORING_ROWS = 6144, 2560
 COMPONENTS, MANY_CLASSES = 128, 100
 
+Transform = Callable[[torch.Tensor], torch.Tensor]
+
 
 def scoring_set(job: Pass) -> ScoringSet:
     """Its rows are positions in ``job.sample(SAMPLE_ROWS)``."""
@@ -19,42 +23,33 @@ def scoring_set(job: Pass) -> ScoringSet:
 
 
 def prepare(job: Pass, sample: torch.Tensor) -> View:
-    """Choose and fit a view on ``sample``: the numbers of the rows ``job.sample(SAMPLE_ROWS)``.
-
-    Its features have a typical distance of 1 from their centre.
-    """
-    device, scoring = with_room(job.device, 1 << 29), scoring_set(job)
-    views = list(candidate_views(sample, device))
-    components = COMPONENTS * (
-        2 if scoring.usable and scoring.outputs.shape[1] > MANY_CLASSES else 1
-    )
-
-    def projection(matrix: torch.Tensor) -> Projection | None:
-        if not matrix.is_sparse and matrix.shape[1] <= components:
-            return None
-        return Projection(*principal_axes(matrix, components))
+    """Choose and fit a view on ``sample``: the numbers of the rows ``job.sample(SAMPLE_ROWS)``."""
+    scoring, views = scoring_set(job), list(candidate_views(sample, _device(job)))
 
     def score(view: View) -> float:
         matrix = view.apply(sample.index_select(0, scoring.rows.to(sample.device)))
-        return scoring.score(_projected(matrix, projection(matrix) if matrix.is_sparse else None))
+        return scoring.score(_projection(matrix, scoring)(matrix) if matrix.is_sparse else matrix)
 
-    def fit() -> tuple[int, Projection | None, torch.Tensor, float]:
-        best = (
-            best_of([score(view) for view in views], len(scoring.rows))
-            if len(views) > 1 and scoring.usable
-            else 0
-        )
-        matrix = views[best].apply(sample)
-        project = projection(matrix)
-        features = _projected(matrix, project)
-        return best, project, features.mean(dim=0).cpu(), spread_of(features)
+    def choose() -> int:
+        return best_of([score(view) for view in views], len(scoring.rows))
 
-    best, project, centre, spread = job.samples.team.lead(fit)
-    view, centre = views[best], centre.to(device)
-    project = project and project.to(device)
-    return View(
-        view.name, lambda batch: (_projected(view.apply(batch), project) - centre).div_(spread)
-    )
+    view = views[job.samples.team.lead(choose) if len(views) > 1 and scoring.usable else 0]
+    return View(view.name, _compacted(job, view.apply, sample))
+
+
+def blend(job: Pass, taps: list[torch.Tensor]) -> Transform:
+    """For a network's activations side by side, with an equal say for each of ``taps``.
+
+    The labels choose nothing here: they would favour the layer that has memorised them most.
+    """
+    device, scales = _device(job), []
+    for tap in taps:
+        # Between raw and standardised: a few huge units must not rule, nor dead ones wake.
+        variance = tap.var(dim=0)
+        scale = torch.where(variance > 0, (variance + variance.mean()).rsqrt(), 0)
+        scales.append(scale / spread_of(tap * scale))
+    scale, sample = torch.cat(scales).to(device), torch.cat(taps, dim=1)
+    return _compacted(job, lambda batch: batch.to(device) * scale, sample)
 
 
 def prepare_features(job: Pass, features: torch.Tensor) -> torch.Tensor:
@@ -63,5 +58,27 @@ def prepare_features(job: Pass, features: torch.Tensor) -> torch.Tensor:
     return torch.cat([prepared.apply(part).to(features.device) for part in features.split(8192)])
 
 
-def _projected(matrix: torch.Tensor, project: Projection | None) -> torch.Tensor:
-    return matrix if project is None else project.to(matrix.device)(matrix)
+def _device(job: Pass) -> torch.device:
+    return with_room(job.device, 1 << 29)
+
+
+def _compacted(job: Pass, view: Transform, sample: torch.Tensor) -> Transform:
+    """``view``, then its leading components, at a typical distance of 1 from their centre."""
+    scoring = scoring_set(job)
+
+    def fit() -> tuple[Projection, float]:
+        matrix = view(sample)
+        project = _projection(matrix, scoring)
+        return project.to(torch.device("cpu")), spread_of(project(matrix))
+
+    project, spread = job.samples.team.lead(fit)
+    project = project.to(_device(job))
+    return lambda batch: project(view(batch)).div_(spread)
+
+
+def _projection(matrix: torch.Tensor, scoring: ScoringSet) -> Projection:
+    many = scoring.usable and scoring.outputs.shape[1] > MANY_CLASSES
+    components = COMPONENTS * (2 if many else 1)
+    if not matrix.is_sparse and matrix.shape[1] <= components:
+        return Projection(matrix.mean(dim=0), None)
+    return Projection(*principal_axes(matrix, components)).to(matrix.device)

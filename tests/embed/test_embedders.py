@@ -1,4 +1,5 @@
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -30,11 +31,15 @@ def job_for(x, device="cpu"):
     return Pass(samples, np.arange(len(samples)), torch.device(device))
 
 
-def model_features(model, items, layer=None, **options):
+def taps(model, items, layer=None, **options):
     samples = DatasetSamples(items, None, Reading.of(DataLoader(items, 16, **options)))
     job = Pass(samples, np.arange(len(items)), torch.device("cpu"), model=model)
     with torch.no_grad():
         return nf.ModelFeatures(layer).read(job, job.rows)
+
+
+def model_features(*arguments, **options):
+    return taps(*arguments, **options)[-1]
 
 
 def shapes(noise=0.1, count=300, size=(20, 20), channels=3):
@@ -108,7 +113,7 @@ def test_the_autoencoder_refuses_a_table():
         nf.detect(*blobs()[:2], embed=nf.CAE())
 
 
-def test_model_features_are_the_input_of_the_last_linear_layer_that_runs():
+def test_the_deepest_tap_is_the_input_of_the_last_linear_layer_that_runs():
     class HeadFirst(nn.Module):
         def __init__(self):
             super().__init__()
@@ -125,6 +130,63 @@ def test_model_features_are_the_input_of_the_last_linear_layer_that_runs():
     )
     with pytest.raises(ValueError, match=r"no layer 'neck'.*unused"):
         model_features(model, dataset, "neck")
+
+
+def test_taps_lie_in_the_second_half_and_keep_where_features_are():
+    blocks = [(nn.Conv2d(4, 4, 3, padding=1), nn.ReLU(inplace=True)) for _ in range(7)]
+    model = nn.Sequential(*sum(blocks, ()), nn.Flatten(), nn.Linear(256, 2))
+    x = torch.randn(20, 4, 8, 8)
+    expected = [nn.AvgPool2d(4)(model[: 2 * depth](x)).flatten(1) for depth in (4, 5, 6)]
+    torch.testing.assert_close(taps(model, [(image, 0) for image in x]), [*expected, model[:-1](x)])
+
+
+@pytest.mark.parametrize("steps", [2, 3, 16])
+def test_layers_without_a_row_for_each_sample_are_not_tapped(steps):
+    class StepsFirst(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 1, 8), 3, None, False)
+            self.positions, self.head = nn.Linear(1, 4), nn.Linear(4, 2)
+
+        def hidden(self, x):
+            return self.body(x.transpose(0, 1))[0] + self.positions(torch.ones(1))
+
+        def forward(self, x):
+            return self.head(self.hidden(x))
+
+    model, x = StepsFirst().eval(), torch.randn(20, steps, 4)
+    torch.testing.assert_close(taps(model, [(row, 0) for row in x]), [model.hidden(x)])
+
+
+def test_a_branch_that_a_batch_skips_is_silent_for_it():
+    class Branching(nn.Sequential):
+        def forward(self, x):
+            return self[2](self[1](self[0](x)) if len(x) < 10 else x)
+
+    model, x = Branching(*(nn.Linear(4, 4) for _ in range(3))), torch.randn(32, 4)
+    torch.testing.assert_close(taps(model, [(row, 0) for row in x]), [0 * x, x])
+
+
+def test_earlier_layers_show_what_the_last_has_lost():
+    data, model = blobs(), nn.Sequential(*(nn.Linear(8, 8, bias=False) for _ in range(5)))
+    for layer in model:
+        nn.init.eye_(layer.weight)
+    model[3].weight.data[:3] = 0  # The classes differ in these columns.
+    found = []
+    for layer in (None, "3"):
+        cleaner = nf.NoiseFilter(data.loader(), model, embed=nf.ModelFeatures(layer))
+        cleaner.step(0)
+        found.append(f1(cleaner.result.flagged, data.wrong))
+    assert found[0] > 0.98 and found[1] < 0.3
+
+
+def test_a_wide_or_dead_layer_does_no_harm():
+    data, model = blobs(), nn.Sequential(*(nn.Linear(*s) for s in pairwise((8, 8, 8, 5000, 8, 3))))
+    nn.init.zeros_(model[3].weight)
+    assert [tap.shape[1] for tap in taps(model, data.dataset())] == [8, 1000, 8]
+    cleaner = nf.NoiseFilter(data.loader(), model, embed=nf.ModelFeatures())
+    cleaner.step(0)
+    assert f1(cleaner.result.flagged, data.wrong) > 0.95
 
 
 def test_a_named_convolution_is_averaged_over_positions():
@@ -187,8 +249,9 @@ def test_a_transformers_features_ignore_padding():
         return {"input_ids": ids, "attention_mask": ids != 0, "labels": torch.zeros(len(batch))}
 
     for layer in (None, "distilbert"):
-        alone = torch.cat([model_features(model, [item], layer, collate_fn=pad) for item in items])
-        torch.testing.assert_close(model_features(model, items, layer, collate_fn=pad), alone)
+        alone = zip(*(taps(model, [item], layer, collate_fn=pad) for item in items), strict=True)
+        together = taps(model, items, layer, collate_fn=pad)
+        torch.testing.assert_close(together, list(map(torch.cat, alone)))
 
 
 def test_a_compiled_model_is_read_without_compiling_again():

@@ -9,7 +9,7 @@ import torch
 
 from noisyfilter.data.pixels import PixelRange
 from noisyfilter.embed.backbones.loading import Backbone, load, tensors, tower_output
-from noisyfilter.embed.model import pooled
+from noisyfilter.embed.taps import pooled
 from noisyfilter.runtime.extras import require
 
 

@@ -110,13 +110,15 @@ def with_earlier_passes(judgement: Judgement, earlier: Findings) -> Judgement:
     """Each score, averaged with the earlier passes', whose features had seen less of the labels.
 
     Suspicion fades only as far as the features now side with the label, and an earlier suspect is
-    cleared only once they make it likelier than not.
+    cleared only once they make it likelier than not. Earlier passes vouch for a label only as far
+    as they saw the noise that this one sees.
     """
     findings, agreement = judgement.findings, judgement.agreement
     if not (findings.calibrated and earlier.calibrated):
         return judgement
     past = np.where(earlier.reviewed, findings.score, earlier.score)
-    weight = np.where(past > findings.score, 1 - agreement, np.minimum(2 * agreement, 0.5))
+    noise_seen = past.sum() / max(past.sum(), findings.score.sum(), 1e-30)
+    weight = np.where(past > findings.score, 1 - agreement, noise_seen / 2)
     score = findings.score + weight * (past - findings.score)
     held = earlier.flagged & ~earlier.reviewed & ~findings.flagged & (agreement < 0.5)
     rival = findings.rival.copy()

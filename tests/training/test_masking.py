@@ -57,6 +57,20 @@ def test_scores_over_passes_rank_better_than_the_last_pass_alone():
     assert averaged > alone + 0.01
 
 
+@pytest.mark.parametrize(("first_gap", "vouches"), [(4, True), (0, False)])
+def test_an_earlier_pass_vouches_for_a_label_only_if_it_saw_the_noise(first_gap, vouches):
+    truth = np.arange(2000) % 5
+    given, scatter = corrupt(truth, 0.3), torch.randn(2000, 5)
+    features = scatter + first_gap * torch.eye(5)[truth]
+    victim = np.flatnonzero((given == truth) & (scatter.norm(dim=1) < 1.5).numpy())[0]
+    cleaner = filter_on(features, given, every=1)
+    cleaner.step(0)
+    features.copy_(scatter + 6 * torch.eye(5)[truth])
+    features[victim] = 6 * torch.eye(5)[truth[victim] - 1]
+    cleaner.step(1)
+    assert cleaner.result.score[victim] == pytest.approx(0.5 if vouches else 1, abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("epochs", "drift", "fewest", "most"), [(3, 3, 3, 3), (300, 0.3, 4, 14), (30, 1e-3, 1, 1)]
 )

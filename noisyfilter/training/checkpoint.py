@@ -52,6 +52,16 @@ class State:
     fingerprint: Fingerprint | None = None
     options: str = ""
 
+    @property
+    def gap(self) -> int:
+        """Epochs since a pass was last due."""
+        return (self.epoch or 0) - (self.last_due or 0)
+
+    @property
+    def run(self) -> int:
+        """Epochs since the schedule began."""
+        return (self.epoch or 0) - (self.first_epoch or 0)
+
 
 _PLAIN = ("epoch", "first_epoch", "last_due", "settings", "review", "features", "options")
 # Version 1 knew nothing of the inputs, so it is checked by its labels and rows alone.

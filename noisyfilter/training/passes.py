@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from noisyfilter.data.samples import NonFiniteError
 from noisyfilter.decide.acting import masked_for_training
@@ -60,8 +61,7 @@ class Passes:
         state = replace(earlier, epoch=epoch, review=terms[0], settings=terms[1])
         if earlier.epoch is None or epoch < earlier.epoch:  # Training begins, or begins again.
             state = replace(state, first_epoch=epoch, last_due=epoch)
-        gap, run = (epoch - (start or 0) for start in (state.last_due, state.first_epoch))
-        if same_terms and self.every and 0 < gap < self.every:
+        if same_terms and self.every and 0 < state.gap < self.every:
             return Step(state)
         # A resumed run may have been given other stages.
         last = earlier.findings if state.settings == earlier.settings else None
@@ -70,15 +70,10 @@ class Passes:
         try:
             preview = self.pipeline.preview(job, PREVIEW_ROWS)
             preview = None if preview is None else preview.float().cpu()
-            features = digest(b"" if preview is None else preview.numpy().tobytes())
-            if same_terms and (preview is None or features == state.features):
-                return Step(replace(state, last_due=epoch), last) if self.every else Step(state)
-            if same_terms and gap and not self.every and preview is not None:
-                moved = partial(has_moved, state.memory.get("preview"), preview, gap / run)
-                if not job.samples.team.lead(moved):
-                    return Step(state)
-            embedding = self._fixed_embedding(job) if preview is None else self.pipeline.embed(job)
+            if same_terms and (rest := self._without_pass(state, job, preview)):
+                return rest
             learns = preview is not None and (job.model is not None or last is not None)
+            embedding = self._fixed_embedding(job) if preview is None else self.pipeline.embed(job)
             if learns and embedding:
                 trained_on = state.sure_errors[: None if self.pipeline.action == "report" else 0]
                 embedding = self.guard.vetted(job, embedding, trained_on)
@@ -90,12 +85,25 @@ class Passes:
             return Step(replace(state, last_due=epoch), findings, (note,))
 
         memory = {} if preview is None else {"preview": preview}
-        state = replace(state, last_due=epoch, features=features, memory=memory)
+        state = replace(state, last_due=epoch, features=_digest_of(preview), memory=memory)
         if learns and last and embedding:
             return self._follow_up(state, earlier, job, embedding, review)
+        return self._afresh(state, job, embedding, review)
+
+    def _without_pass(self, state: State, job: Pass, preview: torch.Tensor | None) -> Step | None:
+        """The step, unless the features call for a pass."""
+        if preview is None or _digest_of(preview) == state.features:
+            due = replace(state, last_due=state.epoch)
+            return Step(due, state.findings) if self.every else Step(state)
+        if self.every or not state.gap:
+            return None
+        moved = partial(has_moved, state.memory.get("preview"), preview, state.gap / state.run)
+        return None if job.samples.team.lead(moved) else Step(state)
+
+    def _afresh(self, state: State, job: Pass, embedding: Embedding | None, review: Review) -> Step:
         judgement = judge(job, embedding, self.pipeline.method, review)
         if embedding and judgement.findings.calibrated and self._may_rotate(embedding):
-            state = replace(state, memory=memory | Rotation.start(len(job.samples))._asdict())
+            state = replace(state, memory=state.memory | Rotation.start(len(job.samples))._asdict())
         return self._decided(state, job, embedding, judgement, review)
 
     def _follow_up(
@@ -140,3 +148,7 @@ class Passes:
         embedding = self._fixed or self.pipeline.embed(job)
         self._fixed = embedding and embedding._replace(features=embedding.features.cpu())
         return embedding
+
+
+def _digest_of(preview: torch.Tensor | None) -> str:
+    return digest(b"" if preview is None else preview.numpy().tobytes())

@@ -7,9 +7,9 @@ from noisyfilter.results.findings import Findings
 
 # Enough rows to measure how far the features have moved.
 PREVIEW_ROWS = 64
-# A pass is due once that movement, times the share of the run since the last pass, reaches this.
-# Passes therefore thin out as a run goes on, and stop while the features rest.
-DUE_CHANGE = 0.2
+# A pass is due once that movement, times the squared share of the run since the last pass, reaches
+# this. Passes therefore thin out as a run goes on, and stop while the features rest.
+DUE_CHANGE = 0.25
 
 
 def has_moved(before: torch.Tensor | None, now: torch.Tensor, share_of_run: float) -> bool:
@@ -18,7 +18,7 @@ def has_moved(before: torch.Tensor | None, now: torch.Tensor, share_of_run: floa
         return True
     before, now = (features - features.mean(dim=0) for features in (before, now))
     change, size = (now - before).norm(), torch.maximum(now.norm(), before.norm())
-    return bool(change * share_of_run > DUE_CHANGE * size)
+    return bool(change * share_of_run**2 > DUE_CHANGE * size)
 
 
 def refill(findings: Findings, rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:

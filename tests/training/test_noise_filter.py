@@ -144,7 +144,7 @@ def test_a_view_is_embedded_in_place_of_the_augmented_data():
 @pytest.mark.parametrize(
     ("every", "changing", "expected"),
     [
-        (None, True, [0, 1, 2, 4, 6, 9]),
+        (None, True, [0, 1, 3, 7]),
         (4, True, [0, 4, 8]),
         (None, False, [0]),
         (6, False, [0, 6]),

@@ -54,10 +54,11 @@ class DBSCAN:
         flagged = torch.zeros_like(labels, dtype=torch.bool)
         score = space.features.new_zeros(len(labels))
         members = labels.argsort(stable=True).split(torch.bincount(labels).tolist())
-        for code, rows in enumerate(members):
-            if len(rows) < self.min_samples:
+
+        def decide(code: int) -> None:
+            if len(rows := members[code]) < self.min_samples:
                 flagged[rows], score[rows] = self.counts_copies, 2.0 * self.counts_copies
-                continue
+                return
             core, reach = self._radii(space.subset(rows))
             if self.eps == "auto":
                 masked = round(min(MASKED_PER_ERROR * rates[code], MAX_MASKED) * len(rows))
@@ -65,6 +66,12 @@ class DBSCAN:
             else:
                 eps = _knee(core) if self.eps == "knee" else self.eps / space.unit
             flagged[rows], score[rows] = reach > eps, reach / max(eps, 1e-30)
+
+        if space.team.size == 1:
+            space.backend.run_all(decide, [len(rows) ** 2 for rows in members])
+        else:  # Ranks share each search, so they must meet in one order.
+            for code in range(len(members)):
+                decide(code)
         return Verdict(flagged, score, note=note)
 
     def _radii(self, space: Space) -> tuple[torch.Tensor, torch.Tensor]:

@@ -4,12 +4,10 @@ import random
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 
 
 def shuffled_rows(count: int, seed: int, device: torch.device) -> torch.Tensor:
@@ -90,16 +88,6 @@ def ordered_sums() -> Iterator[None]:
             yield
     finally:
         torch.use_deterministic_algorithms(enabled, warn_only=lenient)
-
-
-def single_threaded_numpy() -> Any:
-    """A context for small work in NumPy and SciPy, whose idle threads would spin beside torch's."""
-    return _blas_pools().limit(limits=1)
-
-
-@cache
-def _blas_pools() -> Any:
-    return ThreadpoolController().select(user_api="blas").select(prefix="libscipy_openblas")
 
 
 def autocast_dtype(device: torch.device) -> torch.dtype | None:

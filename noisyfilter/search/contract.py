@@ -1,5 +1,6 @@
 """What a search back end does, and what a search returns."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import torch
@@ -23,3 +24,8 @@ class Backend(Protocol):
 
         The inputs are contiguous float32 on one device, and ``k <= len(base)``.
         """
+
+    def run_all(self, work: Callable[[int], None], costs: Sequence[float]) -> None:
+        """``work`` on each part, in any order. Each is a search of its own, of such a cost."""
+        for part in range(len(costs)):
+            work(part)

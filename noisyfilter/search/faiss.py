@@ -1,5 +1,7 @@
 """Exact search through FAISS, on the CPU and on CUDA. No other file imports FAISS."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from types import ModuleType
@@ -9,6 +11,8 @@ import torch
 
 from noisyfilter.runtime.devices import tile_bytes
 from noisyfilter.runtime.extras import require
+from noisyfilter.runtime.threads import side_by_side
+from noisyfilter.search.contract import Backend
 from noisyfilter.search.tiled import TiledTorch
 
 # Above this, FAISS's GPU selection aborts the process.
@@ -41,7 +45,7 @@ def _unclaimed(device: torch.device) -> int:
 
 
 @dataclass(frozen=True)
-class FaissCpu:
+class FaissCpu(Backend):
     name: str = "faiss-cpu"
 
     def __post_init__(self) -> None:
@@ -50,24 +54,38 @@ class FaissCpu:
     def search(
         self, queries: torch.Tensor, base: torch.Tensor, k: int
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        faiss = require("faiss", "cpu")
-        # Left alone, FAISS takes a cell's few hundred queries one by one, at half the speed.
-        # And with fewer queries in a block, its distances stay in the cache.
-        settings = {"distance_compute_blas_threshold": 0, "distance_compute_blas_query_bs": 512}
-        before = {name: getattr(faiss.cvar, name) for name in settings}
-        try:
-            for name, value in settings.items():
-                setattr(faiss.cvar, name, value)
+        with _in_blocks() as faiss:
             found = faiss.knn(queries.cpu().numpy(), base.cpu().numpy(), k)
-        finally:
-            for name, value in before.items():
-                setattr(faiss.cvar, name, value)
         distances, ids = (torch.from_numpy(array).to(queries.device) for array in found)
         return distances, ids
 
+    def run_all(self, work: Callable[[int], None], costs: Sequence[float]) -> None:
+        # Around all threads, or one would put the settings back under another.
+        with _in_blocks():
+            side_by_side(work, costs)
+
+
+@contextmanager
+def _in_blocks() -> Iterator[ModuleType]:
+    """Left alone, FAISS takes a cell's few hundred queries one by one, at half the speed.
+
+    And with fewer queries in a block, its distances stay in the cache.
+    """
+    faiss = installed()
+    assert faiss is not None
+    settings = {"distance_compute_blas_threshold": 0, "distance_compute_blas_query_bs": 512}
+    before = {name: getattr(faiss.cvar, name) for name in settings}
+    try:
+        for name, value in settings.items():
+            setattr(faiss.cvar, name, value)
+        yield faiss
+    finally:
+        for name, value in before.items():
+            setattr(faiss.cvar, name, value)
+
 
 @dataclass(frozen=True)
-class FaissGpu:
+class FaissGpu(Backend):
     """Hands FAISS the tensors' device pointers.
 
     ``faiss.contrib.torch_utils`` would do the same, but patches FAISS for the whole process.

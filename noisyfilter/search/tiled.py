@@ -6,13 +6,14 @@ from math import isqrt
 import torch
 
 from noisyfilter.runtime.devices import dots, tiles
+from noisyfilter.search.contract import Backend
 
 # Farther than any row, since features are scaled to stay well inside float32's range.
 PADDING_NORM = 1e38
 
 
 @dataclass(frozen=True)
-class TiledTorch:
+class TiledTorch(Backend):
     name: str = "torch"
 
     def search(

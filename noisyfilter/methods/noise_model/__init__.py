@@ -20,7 +20,8 @@ from noisyfilter.methods.noise_model.posterior import class_posterior
 from noisyfilter.methods.noise_model.tags.posterior import tag_posterior
 from noisyfilter.methods.signal import NO_SIGNAL, UNCERTAIN
 from noisyfilter.runtime.checks import check_number
-from noisyfilter.runtime.isolation import shuffled_rows, single_threaded_numpy
+from noisyfilter.runtime.isolation import shuffled_rows
+from noisyfilter.runtime.threads import single_threaded_numpy
 from noisyfilter.search import Space
 
 __all__ = ["Knowledge", "NoiseModel", "infer"]

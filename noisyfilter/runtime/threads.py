@@ -1,0 +1,40 @@
+"""Sharing the CPU's cores between libraries that each bring threads of their own."""
+
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import torch
+from threadpoolctl import ThreadpoolController
+
+
+def single_threaded_numpy() -> Any:
+    """A context for small work in NumPy and SciPy, whose idle threads would spin beside torch's."""
+    return _pools().select(prefix="libscipy_openblas").limit(limits=1)
+
+
+def side_by_side(work: Callable[[int], None], costs: Sequence[float]) -> None:
+    """``work`` on each part. Small parts share several cores badly, so they get one each."""
+    cores = torch.get_num_threads()
+    fair_share = sum(costs) / (2 * cores) if cores > 1 else 0
+    for part in (part for part, cost in enumerate(costs) if cost >= fair_share):
+        work(part)
+    openmp = _pools().select(user_api="openmp")
+
+    def take_one_core() -> None:
+        torch.get_num_threads()  # On a thread's first call, torch would undo the limit.
+        openmp.limit(limits=1)
+
+    with ThreadPoolExecutor(cores, initializer=take_one_core) as pool:
+        list(pool.map(work, [part for part, cost in enumerate(costs) if cost < fair_share]))
+
+
+def _pools() -> ThreadpoolController:
+    return _loaded_pools("faiss" in sys.modules)
+
+
+@cache
+def _loaded_pools(with_faiss: bool) -> ThreadpoolController:
+    return ThreadpoolController()

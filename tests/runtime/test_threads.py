@@ -1,0 +1,47 @@
+"""Work that is spread over threads equals work done in turn, and leaves no trace."""
+
+import threading
+
+import numpy as np
+import pytest
+import torch
+from sklearn import cluster
+
+import noisyfilter as nf
+from helpers import blobs
+from noisyfilter.runtime.threads import side_by_side
+
+
+@pytest.fixture(autouse=True)
+def two_cores():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_small_parts_get_a_core_each_and_large_ones_get_all():
+    seen = {}
+
+    def work(part):
+        seen[part] = threading.current_thread() is threading.main_thread(), torch.get_num_threads()
+
+    side_by_side(work, [1, 1, 50, 1])
+    assert seen == {0: (False, 1), 1: (False, 1), 2: (True, 2), 3: (False, 1)}
+    assert torch.get_num_threads() == 2
+
+
+def test_a_failure_in_a_thread_is_raised():
+    with pytest.raises(ZeroDivisionError):
+        side_by_side(lambda part: 1 / (part - 7), [1] * 10)
+
+
+def test_dbscan_over_many_classes_equals_scikit_learns_and_restores_faiss():
+    settings = pytest.importorskip("faiss").cvar
+    data, before = blobs(0.1, (80,) * 8), settings.distance_compute_blas_threshold
+    expected = np.zeros(640, bool)
+    for rows in (data.given == label for label in range(8)):
+        expected[rows] = cluster.DBSCAN(2.5).fit_predict(data.x[rows]) < 0
+    result = nf.detect(data.x, data.given, embed=None, method=nf.DBSCAN(2.5))
+    np.testing.assert_array_equal(result.flagged, expected)
+    assert settings.distance_compute_blas_threshold == before

@@ -4,7 +4,7 @@ import csv
 import io
 import tempfile
 from collections.abc import Iterable, Iterator
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +32,12 @@ class DelimitedFile(TextFile):
         csv.field_size_limit(MAX_BYTES - 1)
         self._dialect = self._sniffed()
         self._header_line, header = self._find_header(label)
-        rows, chunks = self._rows(len(header)), []
-        while chunk := list(islice(rows, CHUNK_ROWS)):
-            cells = [arrow.array(column, arrow.string()) for column in zip(*chunk, strict=True)]
-            chunks.append(arrow.table(cells, list(map(str, range(len(header))))))
+        rows, chunks, places = self._rows(len(header)), [], range(len(header))
+        # One flat list: with a list for each row, the garbage collector would take half the time.
+        while flat := list(chain.from_iterable(islice(rows, CHUNK_ROWS))):
+            cells = arrow.array(flat, arrow.string())
+            columns = [cells.take(np.arange(place, len(flat), len(places))) for place in places]
+            chunks.append(arrow.table(columns, list(map(str, places))))
         if not chunks:
             return pandas.DataFrame()
         frame = arrow.concat_tables(chunks).to_pandas(types_mapper=pandas.ArrowDtype)

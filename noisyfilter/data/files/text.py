@@ -4,6 +4,7 @@ import codecs
 import io
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Set
+from itertools import islice
 from typing import Any, BinaryIO
 
 from noisyfilter.data.files.contract import TableFile
@@ -49,7 +50,8 @@ class TextFile(TableFile):
         labels: Mapping[int, Any],
     ) -> None:
         lenders = set(label_rows.values())
-        lent = {row: self.around_label(text)[1] for row, text in self.records() if row in lenders}
+        found = islice((record for record in self.records() if record[0] in lenders), len(lenders))
+        lent = {row: self.around_label(text)[1] for row, text in found}
         copy = io.TextIOWrapper(file, self._encoding, newline="")
         for row, text in self.records():
             if row is not None and (row in label_rows or row in labels):

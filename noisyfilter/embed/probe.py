@@ -1,5 +1,6 @@
 """Ridge regression whose prediction for a sample never uses that sample's target."""
 
+from math import e, log2
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ FIT_ROWS, FIT_ROWS_PER_OUTPUT = 65_536, 64
 # Up to this many similarities are computed once and kept. Beyond it, a sample
 # counts so little that rough products will do.
 KEPT_VALUES = 1 << 24
+# On large data, a leverage is taken from a sketch, to about a tenth of itself, unless it is high.
+SKETCH_ROWS, HIGH_LEVERAGE = 256, 0.15
 PENALTIES = torch.logspace(-3, 2.5, 12, dtype=torch.float64, device="cpu")
 
 Rows = slice | torch.Tensor
@@ -79,15 +82,23 @@ class Ridge(NamedTuple):
         values, inside = self.probe.expanded(rows), self.probe.is_fitted[rows]
         # The share of a sample's prediction that its own target makes up.
         leverage = values.new_zeros(len(values), 1)
-        with rough_products(self.probe.is_large):
-            projected = dots(
-                values if inside.all() else take(values, inside.nonzero()[:, 0]), self.basis
-            )
-        leverage[inside] = torch.linalg.vector_norm(projected, dim=1, keepdim=True).square()
+        fitted = values if inside.all() else take(values, inside.nonzero()[:, 0])
+        leverage[inside] = self._leverages(fitted)[:, None]
         predicted = dots(values, self.weights).addcmul_(leverage, self.mean)
         places, columns, own = entries(self.outputs, rows, values.device)
         predicted[places, columns] -= leverage[places, 0] * own
         return predicted.div_((1 - leverage).clamp(min=0.01))
+
+    def _leverages(self, values: torch.Tensor) -> torch.Tensor:
+        if not self.probe.is_large or len(self.basis) <= SKETCH_ROWS:
+            return _squared_lengths(values, self.basis)
+        # The rows of the basis are uncorrelated, so their sums keep lengths on average.
+        places = torch.arange(len(self.basis), device=values.device) % SKETCH_ROWS
+        sketch = values.new_zeros(SKETCH_ROWS, values.shape[1]).index_add_(0, places, self.basis)
+        with rough_products():
+            leverages = _squared_lengths(values, sketch)
+        high = (leverages > HIGH_LEVERAGE).nonzero()[:, 0]
+        return leverages.index_put_((high,), _squared_lengths(take(values, high), self.basis))
 
     def of_others(self, features: torch.Tensor) -> torch.Tensor:
         return dots(self.probe.expand(features), self.weights)
@@ -104,10 +115,9 @@ def entries(
 
 def _add_lower_triangle(gram: torch.Tensor, values: torch.Tensor) -> None:
     """The decomposition reads no more of it."""
-    columns = values.T.contiguous()
     for start in range(0, len(gram), 256):
         block = slice(start, start + 256)
-        gram[start:, block] += dots(columns[start:], columns[block])
+        gram[start:, block].addmm_(values[:, start:].T, values[:, block])
 
 
 class Centred:
@@ -134,6 +144,7 @@ class Kernel:
         norms = scaled.square().sum(dim=1, keepdim=True)
         # With two more columns, one product gives the negative squared distances.
         self._landmarks = torch.cat([2 * scaled, -norms, -torch.ones_like(norms)], dim=1)
+        self._landmarks *= log2(e)  # Powers of two take a third of the time.
         self._mean = torch.zeros_like(norms[:, 0])
         self._mean = self(landmarks).mean(dim=0)
 
@@ -142,7 +153,11 @@ class Kernel:
         norms = scaled.square().sum(dim=1, keepdim=True)
         exponent = dots(torch.cat([scaled, torch.ones_like(norms), norms], dim=1), self._landmarks)
         # The lower bound keeps denormal numbers, which are slow, out of the products.
-        return exponent.clamp_(-30, 0).exp_().sub_(self._mean)
+        return exponent.clamp_(-43, 0).exp2_().sub_(self._mean)
+
+
+def _squared_lengths(values: torch.Tensor, basis: torch.Tensor) -> torch.Tensor:
+    return torch.linalg.vector_norm(dots(values, basis), dim=1).square()
 
 
 def _ridge_basis(

@@ -10,7 +10,7 @@ import torch
 CPU_TILE_BYTES = 16 << 20
 GPU_TILE_BYTES = 1 << 30
 # Multiplications from which a product repays the kernel that oneDNN compiles for its shape.
-MIN_CONVOLVED = 1 << 30
+MIN_CONVOLVED = 1 << 27
 
 
 def default_device(holder: object = None) -> torch.device:

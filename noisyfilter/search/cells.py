@@ -12,6 +12,7 @@ from math import isqrt
 
 import torch
 
+from noisyfilter.runtime.devices import take
 from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search.contract import Backend
 
@@ -21,7 +22,7 @@ CELL_ROWS = 128
 # Data without structure would need a quadratic search to reach any recall, and gain nothing by it.
 MIN_CANDIDATES, STRICT_CANDIDATES, MAX_CANDIDATES = 1024, 4096, 16384
 AS_NEAR = 1.02
-NEARBY_CELLS = 8
+NEARBY_CELLS, AFFINITY_ROWS_PER_CELL = 8, 64
 KMEANS_ROUNDS, KMEANS_ROWS_PER_CELL = 5, 32
 
 
@@ -45,10 +46,12 @@ def plan_cells(
     shuffled = shuffled_rows(len(features), seed, features.device)
     count = max(NEARBY_CELLS, min(len(features) // CELL_ROWS, isqrt(len(features))))
     centres = _kmeans(features[shuffled[: count * KMEANS_ROWS_PER_CELL]], count, backend)
-    nearby = backend.search(features, centres, NEARBY_CELLS)[1].cpu()
-    rows, cell_of, parents = _split_crowded(nearby[:, 0], 4 * len(features) // count)
+    cluster_of = backend.search(features, centres, 1)[1][:, 0].cpu()
+    rows, cell_of, parents = _split_crowded(cluster_of, 4 * len(features) // count)
     sizes = torch.bincount(cell_of)
 
+    some = take(features, shuffled[: count * AFFINITY_ROWS_PER_CELL])
+    nearby = backend.search(some, centres, NEARBY_CELLS)[1].cpu()
     affinity = _affinity(nearby, centres.cpu())[parents][:, parents]
     order = affinity.fill_diagonal_(torch.inf).argsort(dim=1, descending=True, stable=True)
     searched_before = sizes[order].cumsum(1) - sizes[order]

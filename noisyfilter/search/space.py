@@ -108,7 +108,7 @@ class Space:
         if len(short) * len(rows) <= EXACT_ROWS["cpu"] ** 2:  # Else a new search costs less.
             if len(short):
                 nearest = self.backend.search(part.features[short], part.features, k + 1)[1]
-                ids[short] = _without(nearest, short)
+                ids[short] = without_own(nearest, short)
                 distances[short] = torch.linalg.vector_norm(part.offsets(short, ids[short]), dim=2)
             part.found = Neighbours(ids, distances)
         return part
@@ -141,7 +141,7 @@ class Space:
                 (candidates, base), queries = bases(group), rows[places]
                 points = self.features.index_select(0, queries)
                 nearest = candidates[self.backend.search(points, base, k + 1)[1]]
-                ids[places] = _without(nearest, queries)
+                ids[places] = without_own(nearest, queries)
         if self.team.size > 1:
             part = torch.cat([ids[groups[group]] for group in mine]) if mine else None
             ids[torch.cat(groups)] = self.team.gather(part, self.device)
@@ -201,7 +201,7 @@ def normalise_(features: torch.Tensor) -> float:
     return float(2.0**exponent)
 
 
-def _without(ids: torch.Tensor, own: torch.Tensor) -> torch.Tensor:
+def without_own(ids: torch.Tensor, own: torch.Tensor) -> torch.Tensor:
     """Drop each row's own id. Among copies it may not be first, or not there at all."""
     seen_own = (ids[:, :-1] == own[:, None]).cumsum(dim=1) > 0
     return torch.where(seen_own, ids[:, 1:], ids[:, :-1])

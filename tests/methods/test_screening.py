@@ -3,10 +3,14 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import noisyfilter as nf
 from helpers import blobs, corrupt, f1
+from noisyfilter.data.targets.classes import one_hot
+from noisyfilter.embed import probe
 from noisyfilter.methods.noise_model import screening
+from noisyfilter.methods.noise_model.discriminant import Discriminant
 from noisyfilter.search import Space
 
 
@@ -32,6 +36,28 @@ def test_near_copies_do_not_vouch_for_each_other():
     rows = np.repeat(np.arange(1500), 8)
     x = data.x[rows] + 0.01 * rng.normal(size=(12_000, 16))
     assert f1(nf.detect(x, data.given[rows]).flagged, data.wrong[rows]) > 0.97
+
+
+def test_sketched_leverages_keep_a_label_from_vouching_for_itself(monkeypatch):
+    features = torch.randn(6000, 8)
+    features[::50] *= 4  # Far from all others, these can be fitted exactly.
+    labels = one_hot((features[:, :4] > 0).sum(dim=1).numpy() % 3)
+    exact = probe.Probe(features, 3, 0).fit(labels).held_out()
+    monkeypatch.setattr(probe, "KEPT_VALUES", 0)
+    ridge = probe.Probe(features, 3, 0).fit(labels)
+    assert len(ridge.basis) > 2 * probe.SKETCH_ROWS
+    assert (ridge.held_out() - exact).abs().max() < 0.05
+
+
+def test_the_discriminants_lead_equals_scikit_learns():
+    data = blobs(0.1, (2000,) * 5, gap=3)
+    labels, rows = torch.tensor(data.given), np.arange(10_000)
+    lead = Discriminant(torch.tensor(data.x), labels, torch.tensor(rows)).lead()
+    odds = LinearDiscriminantAnalysis(priors=[0.2] * 5).fit(data.x, data.given)
+    odds = odds.decision_function(data.x)
+    own = odds[rows, data.given]
+    odds[rows, data.given] = -np.inf
+    np.testing.assert_allclose(lead, own - odds.max(axis=1), atol=0.1)
 
 
 def test_the_neighbours_of_some_rows_equal_brute_force():

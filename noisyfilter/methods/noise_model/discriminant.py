@@ -4,6 +4,7 @@ import torch
 
 from noisyfilter.embed.probe import Rows
 from noisyfilter.runtime.devices import dots, rough_products, take, tiles
+from noisyfilter.search.space import without_own
 from noisyfilter.search.tiled import TiledTorch
 
 MAX_WIDTH = 256
@@ -66,18 +67,23 @@ class Discriminant:
             probabilities[tile] = (others.log() - self._count * lengths / 2).softmax(dim=1)
         return probabilities
 
-    def nearest(self, count: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """For every row, the classes with the nearest means; and the log odds by which the given
-        class leads the next, or minus infinity.
-        """
-        labels, classes = self._labels, self._labels.new_empty(len(self._labels), count)
-        lead = self._means.new_empty(len(labels))
-        for rows in tiles(len(labels), self._means.shape[1], labels.device):
-            points = dots(self._features[rows], self._whiten)
+    def neighbouring(self, count: int) -> torch.Tensor:
+        """For each class, itself and then the classes with the nearest means."""
+        nearest = TiledTorch().search(self._means, self._means, count)[1]
+        own = torch.arange(len(nearest), device=nearest.device)
+        return torch.cat([own[:, None], without_own(nearest, own)], dim=1)
+
+    def lead(self) -> torch.Tensor:
+        """For every row, the log odds of its given class over the likeliest other."""
+        labels, (classes, width) = self._labels, self._means.shape
+        lead, norms = self._means.new_empty(len(labels)), self._means.square().sum(dim=1)
+        growth = (self._sizes / (self._sizes - 1).clamp(min=0.5)).square()
+        for rows in tiles(len(labels), 2 * width + classes, labels.device):
+            points, given = dots(self._features[rows], self._whiten), labels[rows, None]
             with rough_products():
-                lengths, classes[rows] = TiledTorch().search(points, self._means, count)
-            size = self._sizes[labels[rows]]
-            own = lengths[:, 0] * (size / (size - 1).clamp(min=0.5)).square()
-            odds = self._count * (lengths[:, 1] - own) / 2
-            lead[rows] = torch.where(classes[rows, 0] == labels[rows], odds, -torch.inf)
-        return classes, lead
+                lengths = dots(points, -2 * self._means).add_(norms)
+            squares = torch.linalg.vector_norm(points, dim=1).square()
+            own = (lengths.gather(1, given)[:, 0] + squares) * growth[labels[rows]]
+            other = lengths.scatter_(1, given, torch.inf).amin(dim=1) + squares
+            lead[rows] = self._count * (other - own) / 2
+        return lead

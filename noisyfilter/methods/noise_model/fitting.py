@@ -12,7 +12,7 @@ from noisyfilter.methods.noise_model.processes import Kind, Process
 RATES = 12
 # A weak Gaussian prior around zero, which keeps the weights finite where classes are far apart.
 WEIGHT_PENALTY = 0.02
-MAX_STEPS, SETTLED_GAIN = 20, 0.02
+MAX_STEPS, SETTLED_GAIN = 20, 0.001
 
 
 class Joint(NamedTuple):
@@ -70,7 +70,8 @@ def fit(process: Process, uniform: Fit | None = None) -> Fit:
     evidence, rows = process.evidence, process.evidence.sample
     rates = rate_grid(rows.device) * process.limit
     terms, (right, wrong) = process.terms(rates, rows), process.label_chances(rates, rows)
-    weights, log_likelihood, belief = likeliest_weights(terms, right + wrong, [3, 1, 0, 1])
+    start = uniform.weights if uniform else terms.new_tensor([3, 1, 0, 1][: terms.shape[1]])
+    weights, log_likelihood, belief = likeliest_weights(terms, right + wrong, start)
 
     noise_rate = process.error_rates(rates, evidence.predicted[rows][None], rows).mean(dim=(1, 2))
     candidates = evidence.candidates[rows].T.flatten()
@@ -94,7 +95,7 @@ def _belief(weights: torch.Tensor, terms: torch.Tensor) -> torch.Tensor:
 def likeliest_weights(
     terms: torch.Tensor,
     chances: torch.Tensor,
-    start: list[float],
+    start: torch.Tensor,
     counts: torch.Tensor | float = 1.0,
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Newton's method for all rates at once: the weights, their log likelihood, and the belief.
@@ -103,37 +104,52 @@ def likeliest_weights(
     """
     # SciPy's L-BFGS, a rate at a time, takes over fifteen times as long and leaves the device.
     terms = terms.contiguous()
-    flat, count = terms.flatten(2), terms.shape[1]
 
-    def evaluate(weights: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        belief = _belief(weights, terms)
-        joint = belief * chances
+    def evaluate(weights: torch.Tensor, rates: slice) -> list[torch.Tensor]:
+        belief = _belief(weights, terms[rates])
+        joint = belief * chances[rates]
         total = joint.sum(dim=1, keepdim=True).clamp_(min=1e-30)
-        value = (counts * total.log()).sum(dim=(1, 2)) - WEIGHT_PENALTY * weights.square().sum(
-            dim=1
-        )
-        return value, belief, joint.div_(total)
+        value = (counts * total.log()).sum(dim=(1, 2))
+        return [weights, value - WEIGHT_PENALTY * weights.square().sum(1), belief, joint / total]
 
-    weights = terms.new_tensor(start[:count]).repeat(len(terms), 1)
-    value, belief, posterior = evaluate(weights)
+    rates = slice(0, len(terms))
+    weights, value, belief, posterior = best = evaluate(
+        start.expand(terms.shape[:2]).clone(), rates
+    )
     reach = torch.ones_like(value)
     for _ in range(MAX_STEPS):
-        before, after = ((terms * part[:, None]).sum(dim=2) for part in (belief, posterior))
-        slope = (counts * (after - before)).sum(dim=2) - 2 * WEIGHT_PENALTY * weights
-        curvature = (flat * (counts * (belief - posterior)).flatten(1)[:, None]) @ flat.mT
-        spectrum, axes = torch.linalg.eigh(
-            (curvature + counts * after @ after.mT - counts * before @ before.mT).cpu()
+        step, gain = _newton_step(
+            terms[rates], weights[rates], belief[rates], posterior[rates], counts
         )
-        inverse = (axes / (spectrum.abs() + 2 * WEIGHT_PENALTY)[:, None]) @ axes.mT
-        step = (inverse.to(slope.device) @ slope[:, :, None])[:, :, 0] * reach[:, None]
         # A rate that cannot catch up with the best one needs no polishing.
-        gain = (step * slope).sum(dim=1) / 2
-        if (gain < SETTLED_GAIN * (1 + value.max() - value)).all():
+        unsettled = gain * reach[rates] >= SETTLED_GAIN * (1 + value.max() - value[rates])
+        if not (places := unsettled.nonzero()[:, 0].tolist()):
             break
-        trial = evaluate(weights + step)
-        better = trial[0] > value
-        weights, value = weights + step * better[:, None], torch.maximum(value, trial[0])
-        trial[1][~better], trial[2][~better] = belief[~better], posterior[~better]
-        belief, posterior = trial[1:]
-        reach = torch.where(better, (2 * reach).clamp(max=1), reach / 4)
+        step = step[places[0] : places[-1] + 1]
+        rates = slice(rates.start + places[0], rates.start + places[-1] + 1)
+        trial = evaluate(weights[rates] + step * reach[rates, None], rates)
+        better = trial[1] > value[rates]
+        for kept, tried in zip(best, trial, strict=True):
+            tried[~better] = kept[rates][~better]
+            kept[rates] = tried
+        reach[rates] = torch.where(better, (2 * reach[rates]).clamp(max=1), reach[rates] / 4)
     return weights, value, belief
+
+
+def _newton_step(
+    terms: torch.Tensor,
+    weights: torch.Tensor,
+    belief: torch.Tensor,
+    posterior: torch.Tensor,
+    counts: torch.Tensor | float,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Uphill even where the likelihood is not concave; and the gain that the step promises."""
+    flat = terms.flatten(2)
+    before, after = ((terms * part[:, None]).sum(dim=2) for part in (belief, posterior))
+    slope = (counts * (after - before)).sum(dim=2) - 2 * WEIGHT_PENALTY * weights
+    curvature = (flat * (counts * (belief - posterior)).flatten(1)[:, None]) @ flat.mT
+    curvature += counts * after @ after.mT - counts * before @ before.mT
+    spectrum, axes = torch.linalg.eigh(curvature.cpu())
+    inverse = (axes / (spectrum.abs() + 2 * WEIGHT_PENALTY)[:, None]) @ axes.mT
+    step = (inverse.to(slope.device) @ slope[:, :, None])[:, :, 0]
+    return step, (step * slope).sum(dim=1) / 2

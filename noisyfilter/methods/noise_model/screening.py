@@ -31,8 +31,9 @@ def screened(
 ) -> Mixed:
     """The first ``size`` of ``order`` are the sample, on which ``weigh`` mixes the sources."""
     labels, team, (sample, others) = sources.labels, sources.space.team, order.tensor_split([size])
-    candidates, odds = sources.discriminant.nearest(min(sources.classes, CANDIDATES))
-    odds = team.lead(odds.cpu).to(odds)  # All ranks must search for the same rows.
+    candidates = sources.discriminant.neighbouring(min(sources.classes, CANDIDATES))[labels]
+    # All ranks must search for the same rows.
+    odds = team.lead(lambda: sources.discriminant.lead().cpu()).to(labels.device)
     asked = torch.cat([sample, others[odds[others] <= 0]])
     opinions = sources.on(asked)
     if not _is_decided(opinions.take(slice(size))):

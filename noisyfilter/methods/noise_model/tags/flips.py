@@ -57,7 +57,8 @@ def flip_rates(found: Entries, samples: int, explained: float) -> Flips:
     missing, extra = _entry_rates(found, samples, counts).flatten(0, 1).T
     shown = torch.stack([extra, 1 - missing], dim=1)[..., None]
     chances = torch.cat([1 - shown, shown], dim=2).repeat_interleave(BINS, dim=2)
-    fits = likeliest_weights(terms.expand(len(chances), *terms.shape), chances, [1, 0], sizes)[1]
+    start = terms.new_tensor([1, 0])
+    fits = likeliest_weights(terms.expand(len(chances), *terms.shape), chances, start, sizes)[1]
     preference = NOISE_PRIOR * min(samples / PRIOR_ROWS, 1) * explained * mixture_rates(low.device)
     return Flips(counts, fits.view(-1, RATES) + preference - fits.new_tensor(PENALTIES)[:, None])
 

@@ -15,6 +15,7 @@ from noisyfilter.data.keys import Keys, as_texts, read_ids
 from noisyfilter.data.originals import Originals
 from noisyfilter.data.samples import NonFiniteError, Prepare, Samples
 from noisyfilter.data.targets import Targets, read_targets
+from noisyfilter.data.targets.arrays import as_scipy
 from noisyfilter.data.telltales import label_columns
 from noisyfilter.data.tensors import MAX_IMAGE_VALUES, as_tensor
 from noisyfilter.runtime.checks import MAX_SAMPLES, check_count
@@ -175,10 +176,7 @@ def frame_samples(
 
 def _as_rows(x: Any) -> Any:
     if isinstance(x, torch.Tensor):
-        x = x.detach()
-        if x.layout != torch.strided:
-            x = x.to_sparse_coo().coalesce().cpu()
-            x = scipy.sparse.coo_array((x.values().numpy(), x.indices().numpy()), shape=x.shape)
+        x = x.detach() if x.layout == torch.strided else as_scipy(x)
     if scipy.sparse.issparse(x):
         return scipy.sparse.csr_array(x)
     if isinstance(x, torch.utils.data.Dataset | torch.utils.data.DataLoader):

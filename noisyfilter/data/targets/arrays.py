@@ -18,6 +18,12 @@ def as_numpy(value: Any) -> Any:
     return (value.to_dense() if value.is_sparse else value).numpy(force=True)[()]
 
 
+def as_scipy(sparse: torch.Tensor) -> Any:
+    entries = sparse.detach().to_sparse_coo().coalesce().cpu()
+    places = tuple(entries.indices().numpy())
+    return scipy.sparse.csr_array((as_numpy(entries.values()), places), entries.shape)
+
+
 def objects(values: Iterable[Any]) -> np.ndarray:
     """One entry a value, even if the values are sequences of one length."""
     return np.fromiter(values, object)
@@ -26,9 +32,7 @@ def objects(values: Iterable[Any]) -> np.ndarray:
 def as_array(labels: Any) -> Any:
     """An array or a sparse matrix, perhaps the user's own. Unequal collections are objects."""
     if isinstance(labels, torch.Tensor) and labels.layout != torch.strided:
-        entries = labels.detach().to_sparse_coo().coalesce().cpu()
-        places = tuple(entries.indices().numpy())
-        return scipy.sparse.csr_array((as_numpy(entries.values()), places), entries.shape)
+        return as_scipy(labels)
     if scipy.sparse.issparse(labels):
         return labels
     if isinstance(labels, str | bytes | dict | set) or not hasattr(labels, "__len__"):

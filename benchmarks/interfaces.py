@@ -76,6 +76,7 @@ if __name__ == "__main__":
         "noisyfilter --help": ("-m", "noisyfilter", "--help"),
         "import torch": ("-c", "import torch"),
         "from noisyfilter import detect": ("-c", "from noisyfilter import detect"),
+        "from cleanlab import Datalab": ("-c", "from cleanlab import Datalab"),
     }
     sizes = parser.parse_args().rows
     table(["Start", "Seconds"], ([name, python(*call)] for name, call in starts.items()))

@@ -51,7 +51,7 @@ class Auto(Embedder):
         learnt, plain = embed_all(), inputs.whole
         features = torch.cat([learnt.features, plain.features.to(learnt.features.device)], dim=1)
         description = f"{learnt.description} and {plain.description}"
-        return Embedding(features, description, plain.source, untrained=untrained)
+        return Embedding(features, description, plain.source, (), learnt.weights, untrained)
 
     def preview(self, job: Pass, count: int) -> torch.Tensor | None:
         usable = _has_model(job) and not _failure(job)

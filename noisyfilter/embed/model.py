@@ -40,7 +40,8 @@ class ModelFeatures(Embedder):
         """The prepared features of ``job.sample(SAMPLE_ROWS)``, and a way to go on to all rows."""
         sampled = job.sample(SAMPLE_ROWS)
         taps = self.read(job, job.rows[sampled])
-        blended = blend(job, taps)
+        # The first says are kept: later, the labels would favour the tap that memorised them most.
+        blended, says = blend(job, taps, job.weights.get("model.says"))
         sample = blended(torch.cat(taps, dim=1)).cpu()
 
         def embed_all() -> Embedding:
@@ -49,7 +50,7 @@ class ModelFeatures(Embedder):
                 [rest] = self.read(job, job.rows[others], blended)
                 features = rest.new_empty(len(job.rows), rest.shape[1])
                 features[sampled], features[others] = sample.to(rest.device), rest
-            return Embedding(features, "the model's features")
+            return Embedding(features, "the model's features", weights={"model.says": says})
 
         return sample, embed_all
 

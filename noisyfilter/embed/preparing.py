@@ -37,19 +37,29 @@ def prepare(job: Pass, sample: torch.Tensor) -> View:
     return View(view.name, _compacted(job, view.apply, sample))
 
 
-def blend(job: Pass, taps: list[torch.Tensor]) -> Transform:
-    """For a network's activations side by side, with an equal say for each of ``taps``.
+def blend(
+    job: Pass, taps: list[torch.Tensor], says: torch.Tensor | None
+) -> tuple[Transform, torch.Tensor]:
+    """For a network's activations side by side; and the say that each of ``taps`` has in it.
 
-    The labels choose nothing here: they would favour the layer that has memorised them most.
+    Unless ``says`` are given, a tap counts as far as it predicts held-out labels.
     """
-    device, scales = _device(job), []
+    device, scoring, scales = _device(job), scoring_set(job), []
     for tap in taps:
         # Between raw and standardised: a few huge units must not rule, nor dead ones wake.
         variance = tap.var(dim=0)
         scale = torch.where(variance > 0, (variance + variance.mean()).rsqrt(), 0)
         scales.append(scale / spread_of(tap * scale))
-    scale, sample = torch.cat(scales).to(device), torch.cat(taps, dim=1)
-    return _compacted(job, lambda batch: batch.to(device) * scale, sample)
+
+    def measure() -> torch.Tensor:
+        views = (tap[scoring.rows] * scale for tap, scale in zip(taps, scales, strict=True))
+        return torch.tensor([scoring.score(view.to(device)) for view in views]) + 1e-3
+
+    if says is None or len(says) != len(taps):
+        compared = len(taps) > 1 and scoring.usable
+        says = job.samples.team.lead(measure) if compared else torch.ones(len(taps))
+    weights = torch.cat([s * say for s, say in zip(scales, says.tolist(), strict=True)]).to(device)
+    return _compacted(job, lambda batch: batch.to(device) * weights, torch.cat(taps, dim=1)), says
 
 
 def prepare_features(job: Pass, features: torch.Tensor) -> torch.Tensor:

@@ -180,6 +180,21 @@ def test_earlier_layers_show_what_the_last_has_lost():
     assert found[0] > 0.98 and found[1] < 0.3
 
 
+def test_taps_count_as_far_as_they_knew_the_labels_at_first():
+    data, model = blobs(), nn.Sequential(*(nn.Linear(8, 8, bias=False) for _ in range(5)))
+    for layer in model:
+        nn.init.eye_(layer.weight)
+    model[3].weight.data[:3] = 0
+    cleaner = nf.NoiseFilter(data.loader(), model, embed=nf.ModelFeatures(), every=1)
+    cleaner.step(0)
+    says = cleaner.state_dict()["learnt"]["model.says"]
+    assert says[0] > 20 * says[-1]
+    nn.init.eye_(model[3].weight)
+    cleaner.step(1)
+    assert len(cleaner.history) == 2
+    torch.testing.assert_close(cleaner.state_dict()["learnt"]["model.says"], says)
+
+
 def test_a_wide_or_dead_layer_does_no_harm():
     data, model = blobs(), nn.Sequential(*(nn.Linear(*s) for s in pairwise((8, 8, 8, 5000, 8, 3))))
     nn.init.zeros_(model[3].weight)

@@ -11,7 +11,7 @@ from torch.nn import functional
 # Shares of the way to the last linear layer. The end of a network suits the task that it was
 # trained on, and is the first to memorise labels; earlier layers know less, but err elsewhere.
 INNER_DEPTHS = (0.55, 0.7, 0.85)
-GRID, MAX_INNER_WIDTH = 2, 1024
+MAX_INNER_WIDTH = 1024
 
 _WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _ALONG_TIME = (nn.Conv1d, nn.ConvTranspose1d)
@@ -129,9 +129,17 @@ def _has_rows(value: torch.Tensor, size: int) -> bool:
 def _summary(layer: nn.Module, value: torch.Tensor, batch: Any) -> torch.Tensor:
     """Of a layer's input. In an image, where a feature lies still matters at these depths."""
     if isinstance(layer, nn.Conv2d):
-        return functional.adaptive_avg_pool2d(value, GRID).flatten(1).float()
+        # Adaptive pooling would do the same, but on MPS only for even sides.
+        quarters = [quarter for half in _halves(value, 2) for quarter in _halves(half, 3)]
+        return torch.stack([part.mean(dim=(2, 3)) for part in quarters], dim=2).flatten(1).float()
     steps_first = value if isinstance(layer, nn.Linear) else value.movedim(1, -1)
     return pooled(steps_first.reshape(len(value), -1, steps_first.shape[-1]), batch)
+
+
+def _halves(maps: torch.Tensor, dim: int) -> list[torch.Tensor]:
+    """Both have the middle of an odd side."""
+    side = maps.shape[dim]
+    return [maps.narrow(dim, start, side - side // 2) for start in (0, side // 2)]
 
 
 def _narrowed(features: torch.Tensor) -> torch.Tensor:

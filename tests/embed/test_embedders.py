@@ -1,5 +1,6 @@
 import sys
 from itertools import pairwise
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -132,11 +133,12 @@ def test_the_deepest_tap_is_the_input_of_the_last_linear_layer_that_runs():
         model_features(model, dataset, "neck")
 
 
-def test_taps_lie_in_the_second_half_and_keep_where_features_are():
+@pytest.mark.parametrize("size", [(8, 8), (7, 1)])
+def test_taps_lie_in_the_second_half_and_keep_where_features_are(size):
     blocks = [(nn.Conv2d(4, 4, 3, padding=1), nn.ReLU(inplace=True)) for _ in range(7)]
-    model = nn.Sequential(*sum(blocks, ()), nn.Flatten(), nn.Linear(256, 2))
-    x = torch.randn(20, 4, 8, 8)
-    expected = [nn.AvgPool2d(4)(model[: 2 * depth](x)).flatten(1) for depth in (4, 5, 6)]
+    model = nn.Sequential(*sum(blocks, ()), nn.Flatten(), nn.Linear(4 * prod(size), 2))
+    x, pool = torch.randn(20, 4, *size), nn.AdaptiveAvgPool2d(2)
+    expected = [pool(model[: 2 * depth](x)).flatten(1) for depth in (4, 5, 6)]
     torch.testing.assert_close(taps(model, [(image, 0) for image in x]), [*expected, model[:-1](x)])
 
 

@@ -31,6 +31,11 @@ def test_the_verdict_is_that_of_judging_every_row(make, monkeypatch):
     assert screened.noise_rate == pytest.approx(whole.noise_rate, abs=0.01)
 
 
+def test_settled_rows_do_not_inflate_the_rate_of_pair_noise():
+    data = blobs(0.3, (2000,) * 8, gap=7, width=16, pair=True)
+    assert nf.detect(data.x, data.given).noise_rate == pytest.approx(0.3, abs=0.01)
+
+
 def test_near_copies_do_not_vouch_for_each_other():
     data, rng = blobs(0.15, (500,) * 3, gap=6, width=16), np.random.default_rng(0)
     rows = np.repeat(np.arange(1500), 8)

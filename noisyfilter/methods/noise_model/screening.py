@@ -16,6 +16,7 @@ from noisyfilter.methods.noise_model.sources import (
     Opinions,
     Sources,
 )
+from noisyfilter.search.space import without_own
 
 # Up to this many rows, all sources judge every one.
 SCREEN_ABOVE = 10_000
@@ -46,11 +47,8 @@ def screened(
 
     whole = Mixed(candidates, *odds.new_zeros(2, *candidates.shape), *odds.new_zeros(2, len(odds)))
     if (is_plain := odds[sample] > least).any():
-        donors = _stand_ins(odds, labels, sample[is_plain])
-        whole.support[:], whole.linear[:] = (
-            part[is_plain].sort(descending=True).values[donors]
-            for part in (known.support, known.linear)
-        )
+        plain = Mixed(*(part[is_plain] for part in known))
+        _lend(whole, labels, plain, sample[is_plain], _stand_ins(odds, labels, sample[is_plain]))
     judged = [(asked, opinions)]
     unsettled = (odds > 0) & ((odds <= least) | ~is_plain.any())
     if len(doubtful := others[unsettled[others]]):
@@ -59,6 +57,21 @@ def screened(
         for table, values in zip(whole, opinions.mixed(weights), strict=True):
             table[rows] = values
     return whole
+
+
+def _lend(
+    whole: Mixed, labels: torch.Tensor, plain: Mixed, rows: torch.Tensor, donors: torch.Tensor
+) -> None:
+    """Give every row the evidence of its donor among ``rows``, with its own class in the lead."""
+    support, order = plain.support.sort(descending=True)
+    whole.support[:], whole.linear[:] = (
+        support[donors],
+        plain.linear.sort(descending=True)[0][donors],
+    )
+    # A donor of the same class also knows which other labels its samples get.
+    rivals = without_own(plain.candidates.gather(1, order), labels[rows])[donors]
+    same_class = (labels[rows][donors] == labels)[:, None]
+    whole.candidates[:, 1:] = rivals.where(same_class, whole.candidates[:, 1:])
 
 
 def _least_odds(odds: torch.Tensor, disputed: torch.Tensor) -> float:

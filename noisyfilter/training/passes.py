@@ -23,7 +23,7 @@ from noisyfilter.training.memorisation import (
     with_earlier_passes,
 )
 from noisyfilter.training.rotation import Rotation
-from noisyfilter.training.schedule import PREVIEW_ROWS, has_moved
+from noisyfilter.training.schedule import PREVIEW_ROWS, has_moved, lateness
 
 
 class Step(NamedTuple):
@@ -97,7 +97,8 @@ class Passes:
             return Step(due, state.findings) if self.every else Step(state)
         if self.every or not state.gap:
             return None
-        moved = partial(has_moved, state.memory.get("preview"), preview, state.gap / state.run)
+        late = lateness(state.gap / state.run, Rotation.of(state.memory) is not None)
+        moved = partial(has_moved, state.memory.get("preview"), preview, late)
         return None if job.samples.team.lead(moved) else Step(state)
 
     def _afresh(self, state: State, job: Pass, embedding: Embedding | None, review: Review) -> Step:

@@ -7,18 +7,27 @@ from noisyfilter.results.findings import Findings
 
 # Enough rows to measure how far the features have moved.
 PREVIEW_ROWS = 64
-# A pass is due once that movement, times the squared share of the run since the last pass, reaches
-# this. Passes therefore thin out as a run goes on, and stop while the features rest.
+# A pass is due once that movement, times its ``lateness``, reaches this. Passes therefore thin out
+# as a run goes on, and stop while the features rest.
 DUE_CHANGE = 0.25
 
 
-def has_moved(before: torch.Tensor | None, now: torch.Tensor, share_of_run: float) -> bool:
+def lateness(share_of_run: float, in_turns: bool) -> float:
+    """From the share of the run since the last pass.
+
+    A model that gets samples in turns is still finding its features, and only a pass shows when it
+    begins to memorise. Other models gain little from later passes.
+    """
+    return share_of_run if in_turns else share_of_run**2
+
+
+def has_moved(before: torch.Tensor | None, now: torch.Tensor, late: float) -> bool:
     """Whether the features of the preview rows call for a new pass."""
     if before is None or before.shape != now.shape:
         return True
     before, now = (features - features.mean(dim=0) for features in (before, now))
     change, size = (now - before).norm(), torch.maximum(now.norm(), before.norm())
-    return bool(change * share_of_run**2 > DUE_CHANGE * size)
+    return bool(change * late > DUE_CHANGE * size)
 
 
 def refill(findings: Findings, rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:

@@ -85,7 +85,7 @@ class ModelFeatures(Embedder):
         # Compiled code would skip the hooks, or be compiled again for them.
         with torch.compiler.set_stance("force_eager"), evaluating(model):
             if self.layer is None and any(isinstance(m, nn.Linear) for m in model.modules()):
-                inner = inner_layers(model, run, _trials(job))
+                inner = inner_layers(model, run, _trials(job), job.samples.team)
                 tapped = inputs_of(model, inner, run)
             else:
                 layer = model if self.layer is None else self._named_layer(model)
@@ -105,7 +105,8 @@ class ModelFeatures(Embedder):
 
 def _trials(job: Pass) -> Iterator[tuple[Any, int]]:
     """Two small batches, so that another axis cannot pass for the samples' by its length."""
-    chunks = [job.rows[job.sample(min(size, job.samples.batch_size))] for size in (2, 3)]
+    sizes = job.samples.team.share((2, 3))
+    chunks = [job.rows[job.sample(min(size, job.samples.batch_size))] for size in sizes]
     return zip(job.samples.batches(chunks, None), map(len, chunks), strict=True)
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional
+
+from noisyfilter.runtime.distributed import Team
 
 # Shares of the way to the last linear layer. The end of a network suits the task that it was
 # trained on, and is the first to memorise labels; earlier layers know less, but err elsewhere.
@@ -23,27 +26,28 @@ Reader = Callable[[Any], torch.Tensor]
 
 
 def inner_layers(
-    model: nn.Module, run: Forward, trials: Iterable[tuple[Any, int]]
+    model: nn.Module, run: Forward, trials: Iterable[tuple[Any, int]], team: Team
 ) -> dict[nn.Module, int]:
     """The layers at ``INNER_DEPTHS``, with the width of their features.
 
-    ``trials`` are batches with their sizes. They show which layers get one row a sample.
+    ``trials`` are this rank's batches with their sizes. They show which layers get a row a sample.
     """
     weighted: list[nn.Module] = [part for part in model.modules() if isinstance(part, _WEIGHTED)]
-    found = [_widths(weighted, run, *trial) for trial in trials]
-    layers = [layer for layer in found[0] if all(layer in other for other in found)]
-    last = max((i for i, layer in enumerate(layers) if isinstance(layer, nn.Linear)), default=0)
+    mine = [_widths(weighted, run, *trial) for trial in trials]
+    first, *others = chain.from_iterable(team.exchange(mine))
+    usable = [(weighted[i], first[i]) for i in first if all(i in other for other in others)]
+    last = max((i for i, each in enumerate(usable) if isinstance(each[0], nn.Linear)), default=0)
     places = sorted({round(depth * last) for depth in INNER_DEPTHS} - {last})
-    return {layers[place]: found[0][layers[place]] for place in places}
+    return dict(usable[place] for place in places)
 
 
-def _widths(layers: list[nn.Module], run: Forward, batch: Any, size: int) -> dict[nn.Module, int]:
-    """Of the layers that get ``size`` rows, in the order in which they run."""
-    widths: dict[nn.Module, int] = {}
+def _widths(layers: list[nn.Module], run: Forward, batch: Any, size: int) -> dict[int, int]:
+    """By their places in ``layers``, of those that get ``size`` rows, in the order of running."""
+    widths: dict[int, int] = {}
 
     def note(layer: nn.Module, value: torch.Tensor) -> None:
         if _has_rows(value, size):
-            widths[layer] = _narrowed(_summary(layer, value, batch)).shape[1]
+            widths[layers.index(layer)] = _narrowed(_summary(layer, value, batch)).shape[1]
 
     with _watching(layers, note):
         run(batch)

@@ -22,7 +22,7 @@ class Data(NamedTuple):
 
     @property
     def wrong(self):
-        return (self.given != self.truth).reshape(len(self.x), -1).any(axis=1)
+        return (self.given != self.truth).reshape(len(self.given), -1).any(axis=1)
 
     def dataset(self):
         """Items are (input, given label, row)."""
@@ -101,11 +101,11 @@ def train(model, loader, epochs, cleaner=None, rate=1e-2):
 def served(loader):
     """The rows and labels of one epoch."""
     _, labels, rows = map(torch.cat, zip(*loader, strict=True))
-    return rows.numpy(), labels.numpy()
+    return rows.numpy(force=True), labels.numpy(force=True)
 
 
 def assert_obeys(result, rows, labels):
-    rows, labels = np.asarray(rows), np.asarray(labels)
+    rows, labels = (torch.as_tensor(part).numpy(force=True) for part in (rows, labels))
     assert result.flagged.any()
     assert result.keep[rows].all()
     np.testing.assert_array_equal(labels, result.labels[rows])
@@ -120,7 +120,7 @@ def untouched(result):
     return result.keep.all() and not result.flagged.any() and (result.labels == result.given).all()
 
 
-def torchrun(script, *arguments):
+def torchrun(script, *arguments, gpus=False):
     """Run a script on two processes that talk over loopback."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -128,7 +128,8 @@ def torchrun(script, *arguments):
     options = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
     command = [sys.executable, "-m", "torch.distributed.run", *options, script, *arguments]
     loopback = "lo0" if sys.platform == "darwin" else "lo"
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": loopback, "CUDA_VISIBLE_DEVICES": ""}
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": loopback}
+    environment |= {} if gpus else {"CUDA_VISIBLE_DEVICES": ""}
     run = subprocess.run(command, capture_output=True, text=True, timeout=600, env=environment)
     assert run.returncode == 0, run.stderr
     return run

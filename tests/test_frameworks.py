@@ -74,7 +74,8 @@ def fit_lightning(
     callback = noisyfilter.lightning.NoiseFilterCallback(every=1) if filtered else None
     saving = ModelCheckpoint(folder, "{step}", save_top_k=-1, **(save or {}))
     trainer = pl.Trainer(
-        accelerator="cpu",
+        accelerator=options.pop("accelerator", "cpu"),
+        devices=1,
         max_epochs=3,
         callbacks=[saving, *filter(None, [callback])],
         logger=CSVLogger(folder, version=0),
@@ -108,6 +109,13 @@ def test_lightning_resumes_to_the_same_decisions(workers, save, tmp_path):
     assert_same(resumed.result, unbroken.result)
     assert resumed.history[0] == unbroken.history[0]
     assert len(resumed.history) == 3
+
+
+def test_lightning_trains_and_resumes_in_mixed_precision(device, tmp_path):
+    options = {"accelerator": device, "precision": "bf16-mixed"}
+    _, unbroken = fit_lightning(tmp_path, **options)
+    _, resumed = fit_lightning(tmp_path / "next", resume=tmp_path / "step=5.ckpt", **options)
+    assert_same(resumed.result, unbroken.result)
 
 
 def test_lightning_resumes_in_the_middle_of_an_epoch(tmp_path):
@@ -181,7 +189,7 @@ def test_a_lightning_callback_brings_nothing_into_a_new_fit(first, tmp_path):
     assert len(callback.history) == 1
 
 
-def fit_trainer(folder, filtered=True, resume=None, **options):
+def fit_trainer(folder, filtered=True, resume=None, device="cpu", **options):
     rng = np.random.default_rng(0)
     ids = [(rng.integers(1, 20, rng.integers(8, 16)) + 15 * c).tolist() for c in DATA.truth]
     table = datasets.Dataset.from_dict({"input_ids": ids, "label": DATA.given, "note": ["-"] * 600})
@@ -212,7 +220,7 @@ def fit_trainer(folder, filtered=True, resume=None, **options):
         logging_steps=1,
         report_to=[],
         disable_tqdm=True,
-        use_cpu=True,
+        use_cpu=device == "cpu",
         **options,
     )
     trainer = Checking(
@@ -241,10 +249,11 @@ def test_trainer_runs_as_without_the_filter(options, tmp_path):
     assert not callback.result.notes
 
 
-def test_trainer_resumes_to_the_same_decisions(tmp_path):
-    _, unbroken = fit_trainer(tmp_path)
+def test_trainer_resumes_to_the_same_decisions(device, tmp_path):
+    _, unbroken = fit_trainer(tmp_path, device=device)
     for step in (6, 9):
-        _, resumed = fit_trainer(tmp_path / f"from{step}", resume=tmp_path / f"checkpoint-{step}")
+        saved = tmp_path / f"checkpoint-{step}"
+        _, resumed = fit_trainer(tmp_path / f"from{step}", resume=saved, device=device)
         assert_same(resumed.result, unbroken.result)
         assert resumed.history[0] == unbroken.history[0]
     state = tmp_path / "checkpoint-6/noisyfilter.pt"
@@ -303,8 +312,8 @@ def test_accelerate_prepares_and_checkpoints(tmp_path):
     assert_obeys(first.result, *served(loader))
 
 
-def test_fabric():
-    fabric = pl.Fabric(accelerator="cpu", precision="bf16-mixed")
+def test_fabric(device):
+    fabric = pl.Fabric(accelerator=device, devices=1, precision="bf16-mixed")
     loader, model = fabric.setup_dataloaders(DATA.loader(shuffle=True)), fabric.setup(network())
     cleaner = nf.NoiseFilter(loader, model, embed=nf.ModelFeatures("1"))
     cleaner.step(0)

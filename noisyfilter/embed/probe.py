@@ -1,5 +1,6 @@
 """Ridge regression whose prediction for a sample never uses that sample's target."""
 
+from collections.abc import Callable
 from math import e, log2
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ from noisyfilter.runtime.isolation import shuffled_rows
 
 MAX_LANDMARKS = 1024
 FIT_ROWS, FIT_ROWS_PER_OUTPUT = 65_536, 64
+# A focused fit draws the least clear rows FOCUS times as often as the clearest.
+FOCUSED_ROWS, FOCUS = 24_576, 3
 # Up to this many similarities are computed once and kept. Beyond it, a sample
 # counts so little that rough products will do.
 KEPT_VALUES = 1 << 24
@@ -22,14 +25,24 @@ Rows = slice | torch.Tensor
 
 
 class Probe:
-    """From Gaussian similarities with landmarks; or with no landmarks, from the features."""
+    """From Gaussian similarities with landmarks; or with no landmarks, from the features.
+
+    ``clarity`` tells how plain some rows' targets are from their features alone. Large data is
+    then fitted on fewer rows, among which the unclear ones abound.
+    """
 
     def __init__(
-        self, features: torch.Tensor, outputs: int, seed: int, landmarks: int = MAX_LANDMARKS
+        self,
+        features: torch.Tensor,
+        outputs: int,
+        seed: int,
+        landmarks: int = MAX_LANDMARKS,
+        clarity: Callable[[torch.Tensor], torch.Tensor] | None = None,
     ) -> None:
         count, self._features = len(features), features
         order = shuffled_rows(count, seed, features.device)
-        self.fitted = order[: max(FIT_ROWS, FIT_ROWS_PER_OUTPUT * outputs)]
+        size = max(FOCUSED_ROWS if clarity else FIT_ROWS, FIT_ROWS_PER_OUTPUT * outputs)
+        self.fitted = _focused(order, size, clarity) if clarity and count > size else order[:size]
         self.is_fitted = torch.zeros_like(order, dtype=torch.bool).index_fill_(0, self.fitted, True)
         self.expand: Kernel | Centred = (
             Kernel(features[order[: min(landmarks, max(count // 2, 256))]])
@@ -53,7 +66,7 @@ class Probe:
             if self._spectrum is None:
                 with rough_products(self.is_large):
                     _add_lower_triangle(gram, values)
-        self._spectrum = self._spectrum or torch.linalg.eigh(gram.cpu().double())
+        self._spectrum = self._spectrum or torch.linalg.eigh(gram.cpu())
         mean = torch.from_numpy(known.sum(axis=0) / len(fitted)).to(gram)
         centred = torch.from_numpy(sums).to(device) - mean[:, None] * total
         variance = np.square(known.data, dtype=float).sum() - len(fitted) * float(mean @ mean)
@@ -104,6 +117,16 @@ class Ridge(NamedTuple):
         return dots(self.probe.expand(features), self.weights)
 
 
+def _focused(
+    order: torch.Tensor, size: int, clarity: Callable[[torch.Tensor], torch.Tensor]
+) -> torch.Tensor:
+    """The draw ignores the targets, so the fit estimates the same function as one on all rows."""
+    pool = order[: FOCUS * size]
+    ranks = clarity(pool).argsort(stable=True).argsort() / len(pool)
+    waits = torch.arange(len(pool), device=pool.device) * (ranks + 1 / (FOCUS - 1))
+    return pool[waits.argsort(stable=True)[:size]]
+
+
 def entries(
     matrix: Any, rows: Rows, device: torch.device
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -115,8 +138,8 @@ def entries(
 
 def _add_lower_triangle(gram: torch.Tensor, values: torch.Tensor) -> None:
     """The decomposition reads no more of it."""
-    for start in range(0, len(gram), 256):
-        block = slice(start, start + 256)
+    for start in range(0, len(gram), 128):
+        block = slice(start, start + 128)
         gram[start:, block].addmm_(values[:, start:].T, values[:, block])
 
 
@@ -164,8 +187,8 @@ def _ridge_basis(
     spectrum: torch.Tensor, axes: torch.Tensor, sums: torch.Tensor, variance: float, rows: int
 ) -> torch.Tensor:
     """B with B' B = (gram + penalty)^-1, less the directions that the penalty silences."""
-    rounding = -2 * spectrum.min().clamp(max=0)
-    spectrum, axes = spectrum.clamp(min=0), axes.float().to(sums.device)
+    rounding = -2 * spectrum.double().min().clamp(max=0)
+    spectrum, axes = spectrum.double().clamp(min=0), axes.to(sums.device)
 
     # Generalised cross-validation picks the penalty, from the spectrum alone.
     inverse = 1 / (spectrum + PENALTIES[:, None].clamp(min=rounding))

@@ -76,3 +76,30 @@ def test_the_neighbours_of_some_rows_equal_brute_force():
     recall = (found[:, :, None] == expected[:, None]).any(dim=1).float().mean()
     assert recall > 0.75
     assert float(recall) == pytest.approx(space.recall, abs=0.06)
+
+
+def test_the_discriminants_margins_equal_scikit_learns():
+    data = blobs(0.1, (2000,) * 5, gap=3)
+    rows = torch.arange(10_000)
+    margins = Discriminant(torch.tensor(data.x), torch.tensor(data.given), rows).margins(rows[::7])
+    model = LinearDiscriminantAnalysis(priors=[0.2] * 5).fit(data.x, data.given)
+    odds = np.sort(model.decision_function(data.x[::7]), axis=1)
+    np.testing.assert_allclose(margins * len(rows) / 2, odds[:, -1] - odds[:, -2], atol=0.1)
+
+
+def test_a_focused_probe_favours_unclear_rows_and_leaves_each_label_out(monkeypatch):
+    monkeypatch.setattr(probe, "FOCUSED_ROWS", 1500)
+    features = torch.randn(9000, 4)
+    labels, clarity = (features[:, 0] > 0).long().numpy(), features[:, 0].abs()
+    labels[::5] ^= 1
+    focused = probe.Probe(features, 2, 0, 64, lambda rows: clarity[rows])
+    shares = focused.is_fitted[clarity.argsort()].view(5, -1).float().mean(dim=1)
+    assert focused.is_fitted.sum() == 1500
+    assert 1.8 < shares[0] / shares[-1] < probe.FOCUS
+
+    row = focused.fitted[-1:]
+    before = focused.fit(one_hot(labels)).held_out(row)
+    labels[row] ^= 1
+    torch.testing.assert_close(
+        focused.fit(one_hot(labels)).held_out(row), before, atol=2e-3, rtol=0
+    )

@@ -30,6 +30,7 @@ class Discriminant:
             features.shape[1],
             torch.bincount(labels).float(),
         )
+        self._growth = self._sizes / (self._sizes - 1).clamp(min=0.5)
         self._is_fitted = torch.zeros_like(labels, dtype=torch.bool).index_fill_(0, fitted, True)
         means = features.new_zeros(len(self._sizes), width).index_add_(0, labels, features)
         means /= self._sizes[:, None]
@@ -49,7 +50,7 @@ class Discriminant:
         labels, points = self._labels[rows, None], dots(take(self._features, rows), self._whiten)
         inside, probabilities = self._is_fitted[rows, None], points.new_empty(candidates.shape)
         for tile in tiles(len(points), 4 * points.shape[1] * candidates.shape[1], points.device):
-            given, size = labels[tile], self._sizes[labels[tile]]
+            given, growth = labels[tile], self._growth[labels[tile]]
             is_given, residual = candidates[tile] == given, points[tile] - self._means[given[:, 0]]
             offsets = (
                 take(self._means, candidates[tile].flatten())
@@ -59,7 +60,6 @@ class Discriminant:
             lengths = torch.linalg.vector_norm(offsets, dim=2).square()
             along = (offsets @ residual[:, :, None])[:, :, 0] * inside[tile]
             # Without the sample, its class's mean moves away and the scatter loses one term.
-            growth = size / (size - 1).clamp(min=0.5)
             leverage = growth * residual.square().sum(dim=1, keepdim=True)
             lengths += growth * along.square() / (1 - leverage).clamp(min=1e-3)
             lengths *= torch.where(is_given, growth.square(), 1)
@@ -75,15 +75,26 @@ class Discriminant:
 
     def lead(self) -> torch.Tensor:
         """For every row, the log odds of its given class over the likeliest other."""
-        labels, (classes, width) = self._labels, self._means.shape
-        lead, norms = self._means.new_empty(len(labels)), self._means.square().sum(dim=1)
-        growth = (self._sizes / (self._sizes - 1).clamp(min=0.5)).square()
-        for rows in tiles(len(labels), 2 * width + classes, labels.device):
-            points, given = dots(self._features[rows], self._whiten), labels[rows, None]
-            with rough_products():
-                lengths = dots(points, -2 * self._means).add_(norms)
-            squares = torch.linalg.vector_norm(points, dim=1).square()
-            own = (lengths.gather(1, given)[:, 0] + squares) * growth[labels[rows]]
+        labels, lead = self._labels, self._means.new_empty(len(self._labels))
+        for rows in self._tiles(len(labels)):
+            (lengths, squares), given = self._lengths(rows), labels[rows, None]
+            own = (lengths.gather(1, given)[:, 0] + squares) * self._growth[labels[rows]].square()
             other = lengths.scatter_(1, given, torch.inf).amin(dim=1) + squares
             lead[rows] = self._count * (other - own) / 2
         return lead
+
+    def margins(self, rows: torch.Tensor) -> torch.Tensor:
+        """How much nearer these rows are to one class than to any other, whatever their labels."""
+        parts = (self._lengths(rows[tile])[0] for tile in self._tiles(len(rows)))
+        return torch.cat([part.topk(2, largest=False).values.diff()[:, 0] for part in parts])
+
+    def _tiles(self, rows: int) -> list[slice]:
+        classes, width = self._means.shape
+        return tiles(rows, 2 * width + classes, self._means.device)
+
+    def _lengths(self, rows: Rows) -> tuple[torch.Tensor, torch.Tensor]:
+        """Squared distances to all means, in two parts: one for each class, and one they share."""
+        points = dots(take(self._features, rows), self._whiten)
+        with rough_products():
+            lengths = dots(points, -2 * self._means).add_(self._means.square().sum(dim=1))
+        return lengths, torch.linalg.vector_norm(points, dim=1).square()

@@ -13,6 +13,7 @@ from noisyfilter.methods.noise_model.near_copies import SPARE_NEIGHBOURS, withou
 from noisyfilter.methods.noise_model.pockets import agreeing_lead
 from noisyfilter.methods.outliers import NEIGHBOURS as REACH_NEIGHBOURS
 from noisyfilter.runtime.devices import tiles
+from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import Space
 
 # Only each sample's likeliest classes are kept, so memory does not follow the number of classes.
@@ -67,12 +68,12 @@ class Sources:
         self.space, self.labels, self._pred_probs = space, labels, pred_probs
         self.discriminant, self.classes = discriminant, int(labels.max()) + 1
         self._forest: Forest | None = None
-        probe = Probe(space.features, self.classes, space.seed, landmarks)
+        probe = Probe(space.features, self.classes, space.seed, landmarks, discriminant.margins)
         self._ridge, self._gain = probe.fit(one_hot(labels.cpu().numpy())), 1.0
         if self.classes > FEW_CLASSES:
             # Among many classes, least squares ranks well but stays near zero. Scaled so that its
             # best guess claims its true hit rate, it can stand beside the votes.
-            checked = probe.fitted[-probe.width :]  # The first ones are the landmarks.
+            checked = shuffled_rows(len(labels), space.seed, labels.device)[-probe.width :]
             best = self._ridge.held_out(checked).max(dim=1)
             hits = (best.indices == labels[checked]).float().mean()
             self._gain = max(1.0, float(hits / best.values.mean().clamp(min=1e-3)))

@@ -49,7 +49,8 @@ class ScoringSet:
         """The share of the targets' variance that held-out predictions explain."""
         space, outputs = Space.of(features, self.search), self.outputs
         ridge = Probe(space.features, outputs.shape[1], 0, LANDMARKS).fit(outputs)
-        votes = mean_of_neighbours(space.neighbours(NEIGHBOURS).ids, outputs)
+        rows = torch.arange(len(space), device=space.device)
+        votes = mean_of_neighbours(space.nearest(rows, min(NEIGHBOURS, len(rows) - 1)), outputs)
         predicted = ridge.held_out() + votes - ridge.mean
         actual = torch.from_numpy(outputs.toarray()).to(votes) - ridge.mean
         covariance = (predicted * actual).sum().clamp(min=0)

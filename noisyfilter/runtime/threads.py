@@ -9,18 +9,22 @@ from typing import Any
 import torch
 from threadpoolctl import ThreadpoolController
 
+from noisyfilter.runtime.console import progress
+
 
 def single_threaded_numpy() -> Any:
     """A context for small work in NumPy and SciPy, whose idle threads would spin beside torch's."""
     return _pools().select(prefix="libscipy_openblas").limit(limits=1)
 
 
-def side_by_side(work: Callable[[int], None], costs: Sequence[float]) -> None:
+def side_by_side(work: Callable[[int], None], costs: Sequence[float], title: str = "") -> None:
     """``work`` on each part. Small parts share several cores badly, so they get one each."""
     cores = torch.get_num_threads()
     fair_share = sum(costs) / (2 * cores) if cores > 1 else 0
-    for part in (part for part, cost in enumerate(costs) if cost >= fair_share):
+    for part in progress([part for part, cost in enumerate(costs) if cost >= fair_share], title):
         work(part)
+    if not (small := [part for part, cost in enumerate(costs) if cost < fair_share]):
+        return
     openmp = _pools().select(user_api="openmp")
 
     def take_one_core() -> None:
@@ -28,7 +32,7 @@ def side_by_side(work: Callable[[int], None], costs: Sequence[float]) -> None:
         openmp.limit(limits=1)
 
     with ThreadPoolExecutor(cores, initializer=take_one_core) as pool:
-        list(pool.map(work, [part for part, cost in enumerate(costs) if cost < fair_share]))
+        list(progress(pool.map(work, small), title, len(small)))
 
 
 def _pools() -> ThreadpoolController:

@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 import torch
 
+from noisyfilter.runtime.console import progress
+
 
 class Neighbours(NamedTuple):
     """For each sample its nearest other samples, nearest first. Both have shape (n, k)."""
@@ -27,5 +29,5 @@ class Backend(Protocol):
 
     def run_all(self, work: Callable[[int], None], costs: Sequence[float]) -> None:
         """``work`` on each part, in any order. Each is a search of its own, of such a cost."""
-        for part in range(len(costs)):
+        for part in progress(range(len(costs)), "Searching"):
             work(part)

@@ -62,7 +62,7 @@ class FaissCpu(Backend):
     def run_all(self, work: Callable[[int], None], costs: Sequence[float]) -> None:
         # Around all threads, or one would put the settings back under another.
         with _in_blocks():
-            side_by_side(work, costs)
+            side_by_side(work, costs, "Searching")
 
 
 @contextmanager

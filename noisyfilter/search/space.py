@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from noisyfilter.runtime.console import progress
 from noisyfilter.runtime.devices import take, tiles
 from noisyfilter.runtime.distributed import Team
 from noisyfilter.runtime.isolation import shuffled_rows
@@ -124,9 +123,12 @@ class Space:
         """The ``k`` nearest other samples of these alone. Every rank must name the same ones."""
         if self.found is not None and self.found.ids.shape[1] >= k:
             return Neighbours(*(part[rows, :k] for part in self.found))
-        ids = torch.empty(len(rows), k, dtype=torch.int64, device=self.device)
         if k == 0:
-            return Neighbours(ids, self.features[rows, :0])
+            return Neighbours(rows.new_empty(len(rows), 0), self.features[rows, :0])
+        return self._measured(rows, self.nearest(rows, k, exact))
+
+    def nearest(self, rows: torch.Tensor, k: int, exact: bool = False) -> torch.Tensor:
+        """Their ids alone, in an order that rounding may blur among very near ones."""
         is_small = len(self) <= max(EXACT_ROWS.get(self.device.type, EXACT_ROWS["cpu"]), 16 * k)
         if is_small:
             # Rows come sorted along a direction. Met in that order, each would beat the last.
@@ -136,16 +138,19 @@ class Space:
         else:
             groups, bases = self._exact_plan(len(rows)) if exact else self._cell_plan(rows, k)
         mine = self.team.share(range(len(groups)))
-        for group in progress(mine, "Searching"):
-            if len(places := groups[group]):
-                (candidates, base), queries = bases(group), rows[places]
-                points = self.features.index_select(0, queries)
-                nearest = candidates[self.backend.search(points, base, k + 1)[1]]
-                ids[places] = without_own(nearest, queries)
+        ids = rows.new_empty(len(rows), k)
+
+        def search(part: int) -> None:
+            if len(places := groups[mine[part]]):
+                (candidates, base), queries = bases(mine[part]), rows[places]
+                nearest = self.backend.search(take(self.features, queries), base, k + 1)[1]
+                ids[places] = without_own(candidates[nearest], queries)
+
+        self.backend.run_all(search, [len(groups[group]) for group in mine])
         if self.team.size > 1:
             part = torch.cat([ids[groups[group]] for group in mine]) if mine else None
             ids[torch.cat(groups)] = self.team.gather(part, self.device)
-        return self._measured(rows, ids)
+        return ids
 
     def _exact_plan(self, queries: int, order: torch.Tensor | None = None) -> _Plan:
         pieces = self.team.size * -(-queries // QUERIES_PER_STEP)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils.data import default_collate
 
-from noisyfilter.data.items import LabelKey, input_of, label_key
+from noisyfilter.data.items import Items, LabelKey, input_of, inputs_of, label_key
 from noisyfilter.data.samples import Prepare
 from noisyfilter.runtime.isolation import own_randomness
 
@@ -20,9 +20,8 @@ class Prepared:
     label: LabelKey
     prepare: Prepare
 
-    def __call__(self, items: list[Any]) -> Any:
-        key = label_key(items[0], self.label)
-        return self.prepare([input_of(item, key) for item in items])
+    def __call__(self, items: Items) -> Any:
+        return self.prepare(inputs_of(items, self.label))
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,11 @@ class Collated:
             sums.add(repr([part[0].double().sum().item() for part in mixable]))
         return replace(plain, one_by_one=len(sums) > 1)
 
-    def __call__(self, items: list[Any]) -> Any:
+    def __call__(self, items: Items) -> Any:
         if self.collate is default_collate:  # Labels such as None would not collate.
-            return Prepared(self.label, default_collate)(items)
+            inputs = inputs_of(items, self.label)
+            return default_collate(inputs) if isinstance(inputs, list) else inputs
+        items = list(items)
         key = label_key(items[0], self.label)
         if not self.one_by_one:
             return input_of(self.collate(items), key)

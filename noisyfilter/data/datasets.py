@@ -11,11 +11,11 @@ import torch
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from noisyfilter.data.batching import Collated, Prepared
-from noisyfilter.data.items import LabelKey, Unbatched, fetch, label_of
+from noisyfilter.data.items import Items, LabelKey, Unbatched, fetch, labels_of
 from noisyfilter.data.names import class_names, file_paths
 from noisyfilter.data.samples import Prepare, Samples
 from noisyfilter.data.targets import Targets, read_targets
-from noisyfilter.data.targets.arrays import as_array, as_numpy, label_texts
+from noisyfilter.data.targets.arrays import as_array, label_texts
 from noisyfilter.data.tensors import Stack, UnreadableInputError
 from noisyfilter.runtime.distributed import Team
 from noisyfilter.runtime.isolation import own_randomness
@@ -220,11 +220,9 @@ class _Chunks(Dataset[Any]):
         # Seeded by chunk, so augmentation is the same under any number of workers.
         with own_randomness((self.seed * 1_000_003 + rows[0]) % 2**63):
             items = self._fetch(rows)
-            # A tensor sent from a worker holds a file descriptor open; a NumPy value does not.
-            labels = [as_numpy(label_of(item, self.label)) for item in items]
-            return labels, self.convert(items)
+            return labels_of(items, self.label), self.convert(items)
 
-    def _fetch(self, rows: list[int]) -> list[Any]:
+    def _fetch(self, rows: list[int]) -> Items:
         try:
             return fetch(self.source, rows)
         except Exception:
@@ -239,7 +237,7 @@ class _Chunks(Dataset[Any]):
             raise
 
 
-def _nothing(items: list[Any]) -> None:
+def _nothing(items: Items) -> None:
     return None
 
 

@@ -1,13 +1,15 @@
 """Finding the input and the label in a dataset's item or a collated batch."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import TensorDataset
+from torch.utils.data import Subset, TensorDataset
+
+from noisyfilter.data.targets.arrays import as_numpy
 
 LabelKey = int | str | None
 DEFAULT_KEYS = ("label", "labels")
@@ -59,20 +61,60 @@ def with_label(item: Any, label: LabelKey, value: Any) -> Any:
     return changed
 
 
-def fetch(dataset: Any, rows: list[int]) -> list[Any]:
+@dataclass(frozen=True)
+class TensorItems:
+    """Some items of a ``TensorDataset``, whose fields can be had without taking them apart."""
+
+    tensors: Sequence[torch.Tensor]
+    rows: list[int]
+
+    def __iter__(self) -> Iterator[tuple[torch.Tensor, ...]]:
+        return zip(*map(self._entries, self.tensors), strict=True)
+
+    def field(self, key: Any) -> torch.Tensor:
+        return self._taken(self.tensors[key].detach()).contiguous()
+
+    def _taken(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor[torch.from_numpy(np.array(self.rows))]
+
+    def _entries(self, tensor: torch.Tensor) -> Sequence[torch.Tensor]:
+        # Single values are cheaper to copy together than to index one by one.
+        if tensor.ndim == 1:
+            return self._taken(tensor).unbind()
+        return [tensor[row] for row in self.rows]
+
+
+Items = list[Any] | TensorItems
+
+
+def fetch(dataset: Any, rows: list[int]) -> Items:
     """Items, through the dataset's batched read where it has one, as DataLoader does."""
-    if type(dataset) is TensorDataset and rows:
-        return list(zip(*(_entries(tensor, rows) for tensor in dataset.tensors), strict=True))
+    if type(dataset) is Subset:
+        return fetch(dataset.dataset, [dataset.indices[row] for row in rows])
+    if type(dataset) is TensorDataset and rows and all(map(_is_plain, dataset.tensors)):
+        return TensorItems(dataset.tensors, rows)
     batched = getattr(dataset, "__getitems__", None)
     items = batched(rows) if batched else None
     return items if isinstance(items, list) else [dataset[row] for row in rows]
 
 
-def _entries(tensor: torch.Tensor, rows: list[int]) -> Sequence[torch.Tensor]:
-    """Single values are cheaper to copy together than to index one by one."""
-    if tensor.ndim == 1 and tensor.layout == torch.strided:
-        return tensor[np.array(rows)].unbind()
-    return [tensor[row] for row in rows]
+def _is_plain(tensor: Any) -> bool:
+    return type(tensor) is torch.Tensor and tensor.layout == torch.strided and not tensor.is_nested
+
+
+def labels_of(items: Items, label: LabelKey) -> list[Any]:
+    """In NumPy, since a tensor sent from a worker holds a file descriptor open."""
+    if isinstance(items, TensorItems):
+        return list(as_numpy(items.field(label_key(items.tensors, label))))
+    return [as_numpy(label_of(item, label)) for item in items]
+
+
+def inputs_of(items: Items, label: LabelKey) -> Any:
+    """A list, or one tensor if they are stacked already."""
+    if isinstance(items, TensorItems):
+        return items.field(input_of((0, 1), label_key(items.tensors, label)))
+    key = label_key(items[0], label)
+    return [input_of(item, key) for item in items]
 
 
 def is_item_list(batch: Any, size: int) -> bool:

@@ -38,7 +38,8 @@ def opaque(image: Any) -> Any:
 
 def as_tensor(value: Any) -> torch.Tensor:
     if isinstance(value, torch.Tensor):
-        return value.detach().as_subclass(torch.Tensor)
+        is_bare = type(value) is torch.Tensor and not value.requires_grad
+        return value if is_bare else value.detach().as_subclass(torch.Tensor)
     if is_pil(value) and value.mode not in ("L", "RGB", "F") and not value.mode.startswith("I"):
         value = opaque(value)
     array = np.asarray(value)

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 from torch.utils import data as torch_data
-from torch.utils.data import DataLoader, Subset
+from torch.utils.data import DataLoader, Subset, TensorDataset
 from transformers import BatchEncoding
 
 import noisyfilter as nf
-from helpers import assert_obeys, assert_same, blobs, served
+from helpers import assert_obeys, assert_same, blobs, mlp, served
 
 Item = namedtuple("Item", "x y row")
 SHAPES = {
@@ -50,6 +50,25 @@ def test_items_keep_their_structure_and_the_users_are_never_written(shape, actio
     assert {type(item) for item in dataset} == {type(items[0])}
     assert_obeys(result, [item[row_at] for item in dataset], [item[label_at] for item in dataset])
     assert [item[label_at] for item in items] == data.given.tolist()
+
+
+@pytest.mark.parametrize("label", [0, 1])
+@pytest.mark.parametrize("indices", [None, list, np.array, torch.tensor])
+@pytest.mark.parametrize("embed", ["auto", nf.ModelFeatures()], ids=["inputs", "model"])
+def test_tensors_read_in_batches_give_what_their_items_give(label, indices, embed):
+    data, model = blobs(0.2, gap=4), mlp()
+    fields = [torch.tensor(data.x).T.contiguous().T.requires_grad_()]
+    fields.insert(label, torch.tensor(data.given))
+    tensors = TensorDataset(*fields)
+    tensors = Subset(tensors, indices(range(599, 50, -1))) if indices else tensors
+
+    def result(items):
+        loader = DataLoader(nf.FilteredDataset(items, label=label), 50)
+        cleaner = nf.NoiseFilter(loader, model, embed=embed)
+        cleaner.step(0)
+        return cleaner.result
+
+    assert_same(result(tensors), result([tensors[row] for row in range(len(tensors))]))
 
 
 @pytest.mark.parametrize(

@@ -134,16 +134,12 @@ def _summary(layer: nn.Module, value: torch.Tensor, batch: Any) -> torch.Tensor:
     """Of a layer's input. In an image, where a feature lies still matters at these depths."""
     if isinstance(layer, nn.Conv2d):
         # Adaptive pooling would do the same, but on MPS only for even sides.
-        quarters = [quarter for half in _halves(value, 2) for quarter in _halves(half, 3)]
-        return torch.stack([part.mean(dim=(2, 3)) for part in quarters], dim=2).flatten(1).float()
+        halves = [side - side // 2 for side in value.shape[2:]]
+        strides = [max(side // 2, 1) for side in value.shape[2:]]
+        quarters = functional.avg_pool2d(value, halves, strides)
+        return quarters.expand(-1, -1, 2, 2).flatten(1).float()
     steps_first = value if isinstance(layer, nn.Linear) else value.movedim(1, -1)
     return pooled(steps_first.reshape(len(value), -1, steps_first.shape[-1]), batch)
-
-
-def _halves(maps: torch.Tensor, dim: int) -> list[torch.Tensor]:
-    """Both have the middle of an odd side."""
-    side = maps.shape[dim]
-    return [maps.narrow(dim, start, side - side // 2) for start in (0, side // 2)]
 
 
 def _narrowed(features: torch.Tensor) -> torch.Tensor:

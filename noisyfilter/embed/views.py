@@ -136,7 +136,7 @@ def _pool(images: torch.Tensor, grid: list[int]) -> torch.Tensor:
         _averages(side, cells).to(images.device)
         for side, cells in zip(images.shape[2:], grid, strict=True)
     )
-    return (images @ across).mT @ down
+    return (down.T @ images @ across).mT
 
 
 def _averages(side: int, cells: int) -> torch.Tensor:

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import noisyfilter as nf
 from helpers import assert_same, blobs, digits, f1
-from noisyfilter.embed import views
+from noisyfilter.embed import taps, views
 from noisyfilter.runtime.isolation import ordered_sums
 from noisyfilter.search import choose_backend, faiss
 
@@ -121,6 +121,13 @@ def test_pooling_by_matrix_products_equals_torchs(side, cells):
     images = torch.randn(2, 3, side, side + 3)
     expected = nn.functional.adaptive_avg_pool2d(images, cells).mT
     torch.testing.assert_close(views._pool(images, [cells, cells]), expected)
+
+
+@pytest.mark.parametrize("sides", [(8, 8), (7, 3), (2, 5), (1, 4), (1, 1)])
+def test_a_maps_quarters_equal_adaptive_pooling(sides):
+    maps = torch.randn(2, 3, *sides)
+    expected = nn.functional.adaptive_avg_pool2d(maps, 2).flatten(1)
+    torch.testing.assert_close(taps._summary(nn.Conv2d(3, 1, 1), maps, None), expected)
 
 
 def test_the_callers_matmul_precision_has_no_say_and_is_kept():

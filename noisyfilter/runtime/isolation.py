@@ -80,14 +80,16 @@ def ordered_sums() -> Iterator[None]:
     """Scatter and index sums in a fixed order. On CUDA they otherwise vary from run to run."""
     enabled = torch.are_deterministic_algorithms_enabled()
     lenient = torch.is_deterministic_algorithms_warn_only_enabled()
+    # The public switch also imports the compiler, which takes over a second.
+    switch = torch._C._set_deterministic_algorithms
     try:
         # An operator without such a kernel, perhaps in the user's model, must not stop the pass.
-        torch.use_deterministic_algorithms(True, warn_only=True)
+        switch(True, warn_only=True)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*use_deterministic_algorithms")
             yield
     finally:
-        torch.use_deterministic_algorithms(enabled, warn_only=lenient)
+        switch(enabled, warn_only=lenient)
 
 
 def autocast_dtype(device: torch.device) -> torch.dtype | None:

@@ -109,7 +109,7 @@ def test_a_named_task_overrules_the_labels():
         (measured().given, {"method": "dbscan"}, "DBSCAN needs classes.*regression"),
         (measured().given, {"pred_probs": np.ones((800, 1))}, "pred_probs needs classes"),
         (measured().given, {"task": "multilabel"}, "Tags must be"),
-        (np.append(np.inf, measured().given[1:]), {}, "infinity in row 0"),
+        (np.concatenate([[np.inf], measured().given[1:]]), {}, "infinity in row 0"),
         (np.arange(3200).reshape(800, 4), {}, "rows of whole numbers"),
         (["cat"] * 800, {"task": "regression"}, "must be numbers"),
     ],

@@ -117,9 +117,9 @@ def _source_weights(
         slope = flat @ ((belief - is_given) * ((1 - random) * own / chance)).flatten()
         slope += 2 * WEIGHT_PENALTY * (weights - centre)
         total = WEIGHT_PENALTY * (weights - centre).square().sum() - chance.double().log().sum()
-        return float(total), np.append(slope.numpy(), float(((own - luck) / chance).sum()) / 10)
+        return float(total), np.array([*slope.tolist(), float(((own - luck) / chance).sum()) / 10])
 
     bounds = [(1e-3, None)] * count + [(None, None), (0.01, 9)]
-    start = np.append(centre.numpy(), 1)
+    start = np.array([*centre.tolist(), 1])
     best = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6})
     return torch.from_numpy(best.x[:count] / best.x[:count].sum()).to(sources)

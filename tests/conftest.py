@@ -6,6 +6,9 @@ import torch
 from hypothesis import settings
 
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+# The hub's HTTP client overflows on a timeout of more than a few weeks.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT") or 0) > 86_400:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=12, database=None)
 settings.load_profile("seeded")
 

@@ -1,20 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-OLDEST ?= build/oldest
-CORE_TESTS ?= tests/test_pipeline.py $(addprefix tests/,data decide graphs methods search targets training)
 
-.PHONY: demo test test-oldest lint gpu
+.PHONY: demo test lint gpu
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.dev
 	$(BIN)/pytest
-
-# The core tests, on the lowest version of each dependency that pyproject.toml admits.
-test-oldest: $(OLDEST)/.dev
-	$(OLDEST)/bin/pytest $(CORE_TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -37,11 +31,4 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -e '.[dev]'
-	touch $@
-
-# pyarrow is named so that it is old too: its new releases need NumPy 2 without declaring it.
-$(OLDEST)/.dev: pyproject.toml
-	$(PYTHON) -m venv --clear $(OLDEST)
-	$(OLDEST)/bin/pip install uv
-	$(OLDEST)/bin/uv pip install --python $(OLDEST) --resolution lowest-direct -e '.[dev]' 'pyarrow>=15'
 	touch $@

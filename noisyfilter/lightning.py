@@ -27,20 +27,20 @@ class NoiseFilterCallback(Host, pl.Callback):
         self._loader: Any = None
         self._restored: dict[str, Any] = {}
 
-    def on_fit_start(self, trainer: "pl.Trainer", pl_module: "pl.LightningModule") -> None:
+    def on_fit_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._loader = None  # The last fit may have been cut off.
 
-    def on_train_start(self, trainer: "pl.Trainer", pl_module: "pl.LightningModule") -> None:
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._step(trainer, pl_module)
 
-    def on_train_epoch_start(self, trainer: "pl.Trainer", pl_module: "pl.LightningModule") -> None:
+    def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._step(trainer, pl_module)
 
-    def on_train_end(self, trainer: "pl.Trainer", pl_module: "pl.LightningModule") -> None:
+    def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._loader = None
         end_run(self.cleaner)
 
-    def teardown(self, trainer: "pl.Trainer", pl_module: "pl.LightningModule", stage: str) -> None:
+    def teardown(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
         self._restored = {}  # Validating a checkpoint restores it too, but not for the next fit.
 
     def state_dict(self) -> dict[str, Any]:
@@ -49,7 +49,7 @@ class NoiseFilterCallback(Host, pl.Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._restored = state_dict  # The loader does not exist yet.
 
-    def _step(self, trainer: "pl.Trainer", module: "pl.LightningModule") -> None:
+    def _step(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         loader = trainer.train_dataloader
         is_new = loader is not self._loader
         if is_new:
@@ -61,9 +61,7 @@ class NoiseFilterCallback(Host, pl.Callback):
         if is_new and self._loader.num_workers and self._options.get("action") != "report":
             _discard_prefetched(trainer, self._loader)
 
-    def _adopt(
-        self, loader: Any, module: "pl.LightningModule", earlier: NoiseFilter | None
-    ) -> None:
+    def _adopt(self, loader: Any, module: pl.LightningModule, earlier: NoiseFilter | None) -> None:
         is_reloaded = self._loader is not None and earlier is not None
         if not (is_reloaded and self.cleaner._covers(loader)):
             self._cleaner = NoiseFilter(loader, _network(module), **self._options)
@@ -75,14 +73,14 @@ class NoiseFilterCallback(Host, pl.Callback):
         self._loader, self._restored = loader, {}
 
 
-def _network(module: "pl.LightningModule") -> nn.Module:
+def _network(module: pl.LightningModule) -> nn.Module:
     """A module that defines only ``training_step`` usually holds one network."""
     networks = [part for part in module.children() if next(part.parameters(), None) is not None]
     has_forward = type(module).forward is not pl.LightningModule.forward
     return module if has_forward or len(networks) != 1 else networks[0]
 
 
-def _discard_prefetched(trainer: "pl.Trainer", loader: Any) -> None:
+def _discard_prefetched(trainer: pl.Trainer, loader: Any) -> None:
     # Lightning starts a new loader's workers before any hook can see it, and has no public way
     # to start them again.
     if hasattr(loader, "state_dict"):

@@ -43,7 +43,7 @@ class Pipeline:
     action: str
 
     @classmethod
-    def of(cls, embed: Any, method: str | Method, action: str, seed: int) -> "Pipeline":
+    def of(cls, embed: Any, method: str | Method, action: str, seed: int) -> Pipeline:
         if action not in ACTIONS:
             raise ValueError(f"action must be one of {ACTIONS}, got {action!r}.")
         check_count("seed", seed, low=0, high=2**63 - 1)

@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+lazy import torch
+
 from noisyfilter.runtime.checks import TASKS
 
 
@@ -69,8 +71,6 @@ def _add_reading_options(command: argparse.ArgumentParser) -> None:
 
 
 def _device(name: str) -> Any:
-    import torch
-
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:

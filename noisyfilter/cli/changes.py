@@ -38,7 +38,7 @@ class Changes:
     notes: list[str]
 
     @classmethod
-    def of(cls, labels: Targets, keys: Keys, reviews: dict[str, Review]) -> "Changes":
+    def of(cls, labels: Targets, keys: Keys, reviews: dict[str, Review]) -> Changes:
         """Later reviews overrule earlier ones."""
         changes = cls(labels, keys, {}, {}, [], [])
         for decider, review in reviews.items():

@@ -35,7 +35,7 @@ class Collated:
     @classmethod
     def unmixed(
         cls, label: LabelKey, collate: Callable[[list[Any]], Any], items: Callable[[], list[Any]]
-    ) -> "Collated":
+    ) -> Collated:
         """If ``collate`` draws at random, as mixup and cutmix do, keep the samples apart."""
         plain = cls(label, collate)
         if collate is default_collate:

@@ -16,7 +16,7 @@ CHECKED_ROWS = 16
 _PLAIN = (int, float, str, np.number, np.bool_)
 
 # The inputs of some rows, with any augmentation drawn from a seed.
-Read = Callable[[np.ndarray, int], Sequence[Any]]
+type Read = Callable[[np.ndarray, int], Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Fingerprint:
     repeatable: float
 
     @classmethod
-    def of(cls, read: Read, rows: np.ndarray, codes: np.ndarray) -> "Fingerprint":
+    def of(cls, read: Read, rows: np.ndarray, codes: np.ndarray) -> Fingerprint:
         """From some of ``rows``, whose classes are ``codes``."""
         shuffled = np.random.default_rng(0).permutation(len(rows))
         classes, sizes = np.unique(codes, return_counts=True)
@@ -68,7 +68,7 @@ def _sketch(value: Any) -> np.ndarray:
     width = SKETCH_SIDE**2
     try:
         numbers = Stack.like([value])([value]).cpu().to_dense()
-    except (TypeError, ValueError, RuntimeError, IndexError):  # Only the user's model reads it.
+    except TypeError, ValueError, RuntimeError, IndexError:  # Only the user's model reads it.
         return np.zeros(width)
     if numbers.ndim == 4:
         numbers = resized(numbers, (1, SKETCH_SIDE, SKETCH_SIDE))

@@ -87,7 +87,7 @@ def _flattened(name: Any, cells: Any) -> Iterator[tuple[Any, Any]]:
     elif kinds & {dict, list, tuple, set, np.ndarray}:
         try:
             vectors = pandas.DataFrame(np.array(present.tolist(), np.float64), present.index)
-        except (TypeError, ValueError):  # Tags or tokens, which count as words.
+        except TypeError, ValueError:  # Tags or tokens, which count as words.
             yield name, cells.map(str, na_action="ignore")
         else:
             yield from ((f"{name}[{i}]", part) for i, part in vectors.reindex(cells.index).items())

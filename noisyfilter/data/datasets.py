@@ -43,7 +43,7 @@ class Reading:
     persistent: bool
 
     @classmethod
-    def of(cls, loader: Any, sampler_gives_lists: bool = False) -> "Reading":
+    def of(cls, loader: Any, sampler_gives_lists: bool = False) -> Reading:
         loader = getattr(loader, "_dataloader", loader)  # Fabric's wrapper hides some settings.
         collates = loader.batch_sampler is not None
         sampler = loader.batch_sampler if collates else loader.sampler

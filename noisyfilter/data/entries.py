@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+lazy from sklearn.feature_extraction.text import HashingVectorizer
 
 TOKEN_BUCKETS = 4096
 # Chinese and Japanese put no space between words, so each of their characters counts as one.
@@ -58,8 +59,6 @@ def word_counts(texts: list[str]) -> np.ndarray:
 
 
 def sparse_word_counts(texts: list[str]) -> Any:
-    from sklearn.feature_extraction.text import HashingVectorizer  # Only text pays for the import.
-
     options = {"token_pattern": _WORD.pattern, "alternate_sign": False, "norm": None}
     hashing = HashingVectorizer(n_features=TOKEN_BUCKETS, dtype=np.float32, **options)
     return hashing.transform(texts)

@@ -5,6 +5,12 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+lazy from sklearn.exceptions import ConvergenceWarning
+lazy from sklearn.feature_extraction.text import TfidfTransformer
+lazy from sklearn.impute import IterativeImputer
+lazy from sklearn.linear_model import Ridge
+lazy from sklearn.preprocessing import StandardScaler
+lazy from sklearn.utils.extmath import randomized_svd
 
 from noisyfilter.data.columns import Column
 from noisyfilter.data.entries import sparse_word_counts
@@ -76,9 +82,6 @@ class EncodedFrame:
         return int(self._numbers.shape[1]) + sum(len(column.levels) for column in self._narrow)
 
     def _fit_components(self, fitted: np.ndarray, width: int) -> None:
-        from sklearn.feature_extraction.text import TfidfTransformer
-        from sklearn.utils.extmath import randomized_svd
-
         if self._texts:
             self._weighting = TfidfTransformer(sublinear_tf=True).fit(self._word_counts(fitted))
         matrix = self._sparse(fitted)
@@ -121,11 +124,6 @@ def _filled(numbers: np.ndarray, fitted: np.ndarray) -> np.ndarray:
     incomplete = np.flatnonzero(np.isnan(numbers).any(axis=1))
     if not len(incomplete):
         return numbers
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    from sklearn.impute import IterativeImputer
-    from sklearn.linear_model import Ridge
-    from sklearn.preprocessing import StandardScaler
 
     with warnings.catch_warnings():
         # A few rounds are enough, and a column may be empty in all the fitted rows.

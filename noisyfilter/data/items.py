@@ -11,7 +11,7 @@ from torch.utils.data import Subset, TensorDataset
 
 from noisyfilter.data.targets.arrays import as_numpy
 
-LabelKey = int | str | None
+type LabelKey = int | str | None
 DEFAULT_KEYS = ("label", "labels")
 
 
@@ -84,7 +84,7 @@ class TensorItems:
         return [tensor[row] for row in self.rows]
 
 
-Items = list[Any] | TensorItems
+type Items = list[Any] | TensorItems
 
 
 def fetch(dataset: Any, rows: list[int]) -> Items:

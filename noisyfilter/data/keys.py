@@ -45,7 +45,7 @@ class Keys:
     class_names: Sequence[str] | None = None
 
     @classmethod
-    def of_files(cls, paths: Sequence[str], root: str | None = None) -> "Keys":
+    def of_files(cls, paths: Sequence[str], root: str | None = None) -> Keys:
         """By path under ``root``, which by default is the folder that holds them all."""
         paths = [os.path.abspath(path) for path in paths]
         root = root or os.path.commonpath([os.path.dirname(path) for path in paths])
@@ -56,11 +56,11 @@ class Keys:
         return cls(len(paths), PATH, names, "file", partial(_of_files, paths))
 
     @classmethod
-    def of_texts(cls, texts: Sequence[str]) -> "Keys":
+    def of_texts(cls, texts: Sequence[str]) -> Keys:
         return cls(len(texts), content="text", fingerprint=partial(_of_texts, texts))
 
     @classmethod
-    def of_columns(cls, columns: list[Column], header: Iterable[Any], size: int) -> "Keys":
+    def of_columns(cls, columns: list[Column], header: Iterable[Any], size: int) -> Keys:
         """By the cells' values, so that a spreadsheet may sort the rows and save them again."""
         names = "\n".join(sorted(filter(None, map(folded_name, header))))
         content = f"columns {digest(_encoded(names))[:8]}"

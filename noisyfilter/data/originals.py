@@ -11,11 +11,9 @@ from typing import Any
 import numpy as np
 
 from noisyfilter.data.columns import Column, is_frame, read_columns
-from noisyfilter.data.datasets import SampleError
-from noisyfilter.data.folder import open_image
 from noisyfilter.data.keys import ID, Keys, as_texts
-
-_IMAGE_SUFFIXES = (".webp", ".avif")  # Older Pythons do not know their types.
+lazy from noisyfilter.data.datasets import SampleError
+lazy from noisyfilter.data.folder import open_image
 
 
 class Originals:
@@ -74,4 +72,4 @@ class Originals:
 
 def _is_image_path(text: str) -> bool:
     suffix = os.path.splitext(text)[1].lower()
-    return suffix in _IMAGE_SUFFIXES or mimetypes.types_map.get(suffix, "").startswith("image/")
+    return mimetypes.types_map.get(suffix, "").startswith("image/")

@@ -18,7 +18,7 @@ class PixelRange:
     high: torch.Tensor
 
     @classmethod
-    def of(cls, images: torch.Tensor) -> "PixelRange":
+    def of(cls, images: torch.Tensor) -> PixelRange:
         """From a sample of shape (n, channels, height, width)."""
         low, high = (
             images.amin(dim=(0, 2, 3)).float().cpu(),

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from noisyfilter.data.originals import Originals
 
 # From a sequence of inputs to one batch. It runs in the loader's workers, so it must pickle.
-Prepare = Callable[[Any], Any]
+type Prepare = Callable[[Any], Any]
 # Of the features that a pass can hold at once, while it joins views and orders rows.
 COPIES = 5
 
@@ -50,7 +50,7 @@ class Samples(ABC):
     ids: Sequence[str] | None = None
     splits: Sequence[str] | None = None
     # What to show in place of the inputs.
-    originals: "Originals | None" = None
+    originals: Originals | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -107,7 +107,7 @@ class Samples(ABC):
         keys = keys if self.ids is None else replace(keys, kind=ID, names=self.ids)
         return replace(keys, class_names=self.class_names())
 
-    def relabelled(self, labels: Targets) -> "Samples":
+    def relabelled(self, labels: Targets) -> Samples:
         """The same samples, with their labels read as other classes."""
         other = copy.copy(self)
         other._labels = labels

@@ -92,7 +92,7 @@ class Stack:
     is_text: bool = False
 
     @classmethod
-    def like(cls, inputs: Sequence[Any], max_values: int = MAX_IMAGE_VALUES) -> "Stack":
+    def like(cls, inputs: Sequence[Any], max_values: int = MAX_IMAGE_VALUES) -> Stack:
         if scipy.sparse.issparse(inputs[0]):
             return cls((inputs[0].shape[-1],))
         prose = prose_keys(inputs)

@@ -4,6 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 import torch
+lazy from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+lazy from sklearn.ensemble import ExtraTreesClassifier
+lazy from sklearn.model_selection import cross_val_predict
 
 from noisyfilter.data.targets import UNLABELED, Classes, Targets
 from noisyfilter.data.targets.classes import folded
@@ -47,8 +50,6 @@ def minus_one(
 
 
 def _is_no_mixture(features: torch.Tensor, codes: np.ndarray) -> bool:
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-
     unclear, *known = (_sample(features, codes == code) for code in range(3))
     if min(map(len, (unclear, *known))) < FOLDS:
         return False
@@ -92,15 +93,12 @@ def _spellings(labels: Classes, embedding: Embedding | None) -> tuple[np.ndarray
 def _sample(features: torch.Tensor, among: np.ndarray) -> np.ndarray:
     """Different rows in a random order. Copies would give themselves away across folds."""
     generator = np.random.default_rng(0)
-    rows = generator.permutation(np.flatnonzero(among))[:SAMPLE_ROWS]
+    rows = torch.from_numpy(generator.permutation(np.flatnonzero(among))[:SAMPLE_ROWS])
     return generator.permutation(np.unique(features[rows].double().numpy(force=True), axis=0))
 
 
 def _differ(first: np.ndarray, second: np.ndarray) -> bool:
     """A classifier two-sample test."""
-    from sklearn.ensemble import ExtraTreesClassifier
-    from sklearn.model_selection import cross_val_predict
-
     size = min(len(first), len(second))
     if size < FOLDS:
         return False

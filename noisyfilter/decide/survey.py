@@ -66,7 +66,7 @@ def survey(
     found.duplicate_of[chosen[stand_in][lonely]] = rows[lonely]
 
     mapped = np.random.default_rng(space.seed).permutation(len(space))[:MAP_ROWS]
-    points = space.features[mapped].cpu()
+    points = space.features[torch.from_numpy(mapped)].cpu()
     if width > MAP_WIDTH:
         points = points @ torch.randn(width, MAP_WIDTH, generator=torch.Generator().manual_seed(0))
     points = points / points.abs().max().clamp(min=1e-30)

@@ -60,7 +60,7 @@ class CAE(Embedder):
         name = f"an autoencoder (PSNR {weights['cae.psnr']:.1f} dB)"
         return Embedding(directions(features), name, weights=weights)
 
-    def _trained(self, network: "Autoencoder", images: torch.Tensor) -> dict[str, torch.Tensor]:
+    def _trained(self, network: Autoencoder, images: torch.Tensor) -> dict[str, torch.Tensor]:
         pixels = PixelRange.of(images)
         for _ in train(network, images, pixels, self.epochs):
             pass

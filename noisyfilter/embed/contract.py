@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +14,7 @@ from noisyfilter.data.tensors import MAX_IMAGE_VALUES, Stack
 if TYPE_CHECKING:
     from noisyfilter.embed.inputs import InputFeatures
 
-Source = Literal["images", "text", "table", "features", "probabilities"]
+type Source = Literal["images", "text", "table", "features", "probabilities"]
 # Wider rows are reduced, which mixes their columns.
 MAX_TABLE_WIDTH = 128
 
@@ -33,7 +32,7 @@ class Embedding(NamedTuple):
     description: str
     source: Source = "features"
     notes: tuple[str, ...] = ()
-    weights: Mapping[str, torch.Tensor] = MappingProxyType({})
+    weights: Mapping[str, torch.Tensor] = frozendict()
     untrained: bool = False
 
 
@@ -56,7 +55,7 @@ class Pass:
     model: torch.nn.Module | None = None
     autocast: torch.dtype | None = None
     weights: Mapping[str, torch.Tensor] = field(default_factory=dict)
-    inputs: "InputFeatures | None" = None
+    inputs: InputFeatures | None = None
     pred_probs: np.ndarray | None = None
 
     @cached_property

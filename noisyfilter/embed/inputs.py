@@ -21,7 +21,7 @@ class InputFeatures:
         """Of the rows ``job.sample(SAMPLE_ROWS)``. None if only a model can read the inputs."""
         try:
             return self._fitted[0]
-        except (UnreadableInputError, NonFiniteError):  # A model may well cope with either.
+        except UnreadableInputError, NonFiniteError:  # A model may well cope with either.
             return None
 
     @cached_property

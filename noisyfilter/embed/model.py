@@ -49,7 +49,8 @@ class ModelFeatures(Embedder):
             if len(others):
                 [rest] = self.read(job, job.rows[others], blended)
                 features = rest.new_empty(len(job.rows), rest.shape[1])
-                features[sampled], features[others] = sample.to(rest.device), rest
+                features[torch.from_numpy(others)] = rest
+                features[torch.from_numpy(sampled)] = sample.to(rest.device)
             return Embedding(features, "the model's features", weights={"model.says": says})
 
         return sample, embed_all

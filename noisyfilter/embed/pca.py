@@ -59,7 +59,7 @@ class Projection:
     mean: torch.Tensor
     axes: torch.Tensor | None
 
-    def to(self, device: torch.device) -> "Projection":
+    def to(self, device: torch.device) -> Projection:
         return Projection(self.mean.to(device), None if self.axes is None else self.axes.to(device))
 
     def __call__(self, matrix: torch.Tensor) -> torch.Tensor:

@@ -13,7 +13,7 @@ from noisyfilter.runtime.devices import with_room
 SAMPLE_ROWS, SCORING_ROWS = 6144, 2560
 COMPONENTS, MANY_CLASSES = 128, 100
 
-Transform = Callable[[torch.Tensor], torch.Tensor]
+type Transform = Callable[[torch.Tensor], torch.Tensor]
 
 
 def scoring_set(job: Pass) -> ScoringSet:

@@ -21,7 +21,7 @@ KEPT_VALUES = 1 << 24
 SKETCH_ROWS, HIGH_LEVERAGE = 256, 0.15
 PENALTIES = torch.logspace(-3, 2.5, 12, dtype=torch.float64, device="cpu")
 
-Rows = slice | torch.Tensor
+type Rows = slice | torch.Tensor
 
 
 class Probe:
@@ -54,7 +54,7 @@ class Probe:
         self._whole = None if self.is_large else self.expand(features)
         self._spectrum: tuple[torch.Tensor, torch.Tensor] | None = None
 
-    def fit(self, outputs: Any) -> "Ridge":
+    def fit(self, outputs: Any) -> Ridge:
         """``outputs`` is a sparse matrix with a row a sample."""
         device, fitted = self._features.device, self.fitted.sort().values
         known, sums = outputs[fitted.cpu().numpy()], np.zeros((outputs.shape[1], self.width), "f")

@@ -25,7 +25,7 @@ class ScoringSet:
     search: str
 
     @classmethod
-    def pick(cls, targets: Targets, size: int, search: str, seed: int) -> "ScoringSet":
+    def pick(cls, targets: Targets, size: int, search: str, seed: int) -> ScoringSet:
         codes = targets.class_of(targets.codes)
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(codes >= 0))
         sizes = np.bincount(codes[rows], minlength=1)

@@ -20,9 +20,9 @@ _WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _ALONG_TIME = (nn.Conv1d, nn.ConvTranspose1d)
 _MIXERS = (*_ALONG_TIME, nn.Linear, nn.RNNBase, nn.MultiheadAttention, nn.LayerNorm)
 
-Forward = Callable[[Any], Any]
+type Forward = Callable[[Any], Any]
 # From a batch to the features that one forward pass gives it.
-Reader = Callable[[Any], torch.Tensor]
+type Reader = Callable[[Any], torch.Tensor]
 
 
 def inner_layers(

@@ -21,10 +21,10 @@ MIN_CANDIDATES = 96
 
 # From a pair's squared length (..., 1) and each point's squared distance to the pair's farther
 # end (..., points) to one number a pair. It may overwrite the second.
-Measure = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+type Measure = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 # Some samples i and some of their candidates j, then the squared distances from i to j, from i to
 # the points that may lie in their lunes, and from j to those points.
-_Block = tuple[slice, slice, torch.Tensor, torch.Tensor, torch.Tensor]
+type _Block = tuple[slice, slice, torch.Tensor, torch.Tensor, torch.Tensor]
 
 
 class Candidates(NamedTuple):

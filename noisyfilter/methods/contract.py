@@ -39,7 +39,7 @@ class Verdict:
     agreement: Any = None
     blame: Any = None
 
-    def take(self, rows: Any) -> "Verdict":
+    def take(self, rows: Any) -> Verdict:
         """The verdict on each of ``rows``."""
         names = ("flagged", "score", "suggested", "sure", "predicted", "agreement", "blame")
         places = rows.numpy(force=True) if isinstance(rows, torch.Tensor) else rows

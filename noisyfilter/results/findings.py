@@ -28,7 +28,7 @@ class Surroundings(NamedTuple):
     map_features: np.ndarray
 
     @classmethod
-    def empty(cls, size: int) -> "Surroundings":
+    def empty(cls, size: int) -> Surroundings:
         nobody = np.full((size, SHOWN_NEIGHBOURS), -1, np.int32)
         no_map = np.empty(0, np.int64), np.empty((0, 0), np.float16)
         return cls(nobody, nobody[:, 0].copy(), np.zeros(size, bool), *no_map)
@@ -78,7 +78,7 @@ class Findings:
     carried: tuple[Ruling, ...] = ()
 
     @classmethod
-    def untouched(cls, labels: Targets) -> "Findings":
+    def untouched(cls, labels: Targets) -> Findings:
         judged, flagged, reviewed = np.zeros((3, len(labels)), bool)
         score, rival, assigned = np.zeros(len(labels), np.float32), *np.tile(labels.codes, (2, 1))
         return cls(labels, judged, flagged, score, rival, assigned, ~flagged, reviewed)

@@ -12,7 +12,7 @@ from noisyfilter.data.targets.classes import folded
 from noisyfilter.results.review_format import Review, Ruling
 
 # Whether a row's label is the one that was reviewed, or has since been corrected as asked.
-Fits = Callable[[Ruling, int], bool]
+type Fits = Callable[[Ruling, int], bool]
 
 
 class Placement(NamedTuple):
@@ -28,7 +28,7 @@ class Placement(NamedTuple):
     given: np.ndarray
     unplaced: tuple[Ruling, ...] = ()
 
-    def among(self, rows: np.ndarray) -> "Placement":
+    def among(self, rows: np.ndarray) -> Placement:
         wanted = np.isin(self.rows, rows)
         rows, codes, unwanted, given = (column[wanted] for column in self[1:5])
         return Placement(self.labels, rows, codes, unwanted, given)

@@ -30,7 +30,7 @@ MAX_VALUES, NEIGHBOUR_LETTERS = 24, 80
 MAX_COLUMNS = 128
 
 # {"image": a data URI}, {"text": ...}, or {"cells": one text for each of the columns}
-Preview = dict[str, Any]
+type Preview = dict[str, Any]
 
 
 class Previews(Protocol):
@@ -120,7 +120,7 @@ class StoredPreviews:
     columns: list[str] | None
 
     @classmethod
-    def of(cls, source: Previews, findings: Findings) -> "StoredPreviews":
+    def of(cls, source: Previews, findings: Findings) -> StoredPreviews:
         if isinstance(source, cls):
             return source
         selection = Selection.of(findings)

@@ -135,7 +135,7 @@ class Result:
             write_findings(file, self._findings, {"history": self.history, **vars(self._stored)})
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Result":
+    def load(cls, path: str | os.PathLike[str]) -> Result:
         with open(path, "rb") as file:
             findings, extras = read_findings(file, str(path))
         previews = StoredPreviews(extras["previews"], extras["paths"], extras.get("columns"))

@@ -31,11 +31,11 @@ class Ruling(NamedTuple):
     unwanted: bool = False
 
     @classmethod
-    def on(cls, keys: Keys, row: int, given: Name, label: Name | None) -> "Ruling":
+    def on(cls, keys: Keys, row: int, given: Name, label: Name | None) -> Ruling:
         return cls(keys[row], given, label, int(keys.fingerprints[row]), int(keys.copies[row]))
 
     @classmethod
-    def read(cls, entry: dict[str, Any]) -> "Ruling":
+    def read(cls, entry: dict[str, Any]) -> Ruling:
         given, verdict = _name(entry["given"]), str(entry["verdict"]).strip().lower()
         if verdict not in ("keep", "relabel", "drop"):
             raise ValueError(f"verdict must be 'keep', 'relabel' or 'drop', got {verdict!r}")
@@ -80,11 +80,11 @@ class Review:
     class_ids: bool = False
 
     @classmethod
-    def of(cls, keys: Keys, rulings: list[Ruling], source: str = "") -> "Review":
+    def of(cls, keys: Keys, rulings: list[Ruling], source: str = "") -> Review:
         return cls(source, tuple(rulings), keys.kind, keys.content, keys.size)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Review":
+    def load(cls, path: str | os.PathLike[str]) -> Review:
         if not (content := Path(path).read_bytes()).strip():
             raise ValueError(
                 f"{path} is empty, so it is not a whole review file. Download the verdicts again, "

@@ -27,7 +27,7 @@ class Selection(NamedTuple):
     reviewed: np.ndarray
 
     @classmethod
-    def of(cls, findings: Findings) -> "Selection":
+    def of(cls, findings: Findings) -> Selection:
         near, waiting = findings.surroundings, ~findings.reviewed
         suspects = most_suspect(findings, findings.judged & findings.suspects)
         if not len(suspects):

@@ -3,12 +3,9 @@
 import logging
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
 
 import torch.distributed as dist
 from tqdm.auto import tqdm
-
-T = TypeVar("T")
 
 
 class _UntilConfigured(logging.Handler):
@@ -29,7 +26,7 @@ def is_main_process() -> bool:
     return not (dist.is_available() and dist.is_initialized()) or dist.get_rank() == 0
 
 
-def progress(steps: Iterable[T], title: str, total: int | None = None) -> Iterable[T]:
+def progress[T](steps: Iterable[T], title: str, total: int | None = None) -> Iterable[T]:
     """Show a bar once the work has taken two seconds."""
     if not (is_main_process() and logger.isEnabledFor(logging.INFO)):
         return steps

@@ -70,11 +70,8 @@ def dots(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
 @contextmanager
 def rough_products(wanted: bool = True) -> Iterator[None]:
     """Multiply in bfloat16 and add up in float32, on a CPU that can. It takes half the time."""
-    parts: list[Any] = [getattr(torch.backends.mkldnn, name, None) for name in ("conv", "matmul")]
-    # The switches came with torch 2.9.
-    own = [
-        (part, part.fp32_precision) for part in parts if wanted and hasattr(part, "fp32_precision")
-    ]
+    mkldnn: Any = torch.backends.mkldnn
+    own = [(part, part.fp32_precision) for part in (mkldnn.conv, mkldnn.matmul) if wanted]
     try:
         for part, _ in own:
             part.fp32_precision = "bf16"

@@ -7,12 +7,11 @@ such exchange, so the others hear of it wherever they are, and none is left wait
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
-T = TypeVar("T")
 BUFFER_BYTES = 64 << 20
 
 
@@ -28,17 +27,17 @@ class Team:
     size: int = 1
 
     @classmethod
-    def world(cls) -> "Team":
+    def world(cls) -> Team:
         if dist.is_available() and dist.is_initialized():
             return cls(dist.get_rank(), dist.get_world_size())
         return cls()
 
-    def share(self, work: Sequence[T]) -> Sequence[T]:
+    def share[T](self, work: Sequence[T]) -> Sequence[T]:
         """This rank's contiguous part of ``work``."""
         start, stop = (len(work) * rank // self.size for rank in (self.rank, self.rank + 1))
         return work[start:stop]
 
-    def exchange(self, value: T) -> list[T]:
+    def exchange[T](self, value: T) -> list[T]:
         """Every rank's ``value``, in rank order."""
         if self.size == 1:
             return [value]
@@ -48,7 +47,7 @@ class Team:
                 raise RankError(f"Rank {rank} failed during the pass: {error}")
         return [value for _, value in received]
 
-    def lead(self, compute: Callable[[], T]) -> T:
+    def lead[T](self, compute: Callable[[], T]) -> T:
         """Compute on rank 0 alone, so that rounding cannot send ranks down different paths.
 
         The value is pickled on its way, so any tensors in it belong on the CPU.

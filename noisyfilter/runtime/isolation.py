@@ -56,13 +56,9 @@ def isolated(seed: int, device: torch.device) -> Iterator[None]:
 @contextmanager
 def _exact_products() -> Iterator[None]:
     """Matrix products without TF32 or bfloat16, which would change who is nearest."""
-    # From torch 2.9 each back end has a switch of its own beside the common one.
-    backends = [
-        getattr(part, "matmul", None) for part in (torch.backends.cuda, torch.backends.mkldnn)
-    ]
-    own: list[tuple[Any, str]] = [
-        (part, part.fp32_precision) for part in backends if part and hasattr(part, "fp32_precision")
-    ]
+    # Each back end has a switch of its own beside the common one.
+    backends: list[Any] = [torch.backends.cuda, torch.backends.mkldnn]
+    own = [(backend.matmul, backend.matmul.fp32_precision) for backend in backends]
     common = "highest"
     with suppress(RuntimeError):  # It cannot be read once those switches have been set.
         common = torch.get_float32_matmul_precision()

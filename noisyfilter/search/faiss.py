@@ -25,7 +25,7 @@ GPU_SCRATCH_BYTES = 5 << 28
 def installed() -> ModuleType | None:
     try:
         return require("faiss", "cpu")
-    except (ImportError, RuntimeError):  # faiss-gpu raises the second without its CUDA libraries.
+    except ImportError, RuntimeError:  # faiss-gpu raises the second without its CUDA libraries.
         return None
 
 

@@ -23,7 +23,7 @@ EXACT_ROWS = {"cpu": 10_000, "cuda": 200_000}
 QUERIES_PER_STEP = 8192
 
 # Groups of queries; and from a group's number to the rows to search, with their features.
-_Plan = tuple[tuple[torch.Tensor, ...], Callable[[int], tuple[torch.Tensor, torch.Tensor]]]
+type _Plan = tuple[tuple[torch.Tensor, ...], Callable[[int], tuple[torch.Tensor, torch.Tensor]]]
 
 
 def choose_backend(search: str, device: torch.device) -> Backend:
@@ -61,7 +61,7 @@ class Space:
     _cells: Cells | None = field(default=None, init=False, repr=False)
 
     @classmethod
-    def of(cls, features: Any, search: str = "auto", seed: int = 0) -> "Space":
+    def of(cls, features: Any, search: str = "auto", seed: int = 0) -> Space:
         """A space from an array or tensor with one row a sample."""
         if isinstance(features, Space):
             return features
@@ -90,7 +90,7 @@ class Space:
         """Of the approximate search, once one has run."""
         return None if self._cells is None else self._cells.recall
 
-    def subset(self, rows: torch.Tensor, k: int = 0) -> "Space":
+    def subset(self, rows: torch.Tensor, k: int = 0) -> Space:
         """These rows alone. With ``k``, that many neighbours are taken from the lists at hand."""
         part = replace(self, features=take(self.features, rows))
         if self.found is None or not 0 < k < min(len(rows), self.found.ids.shape[1]):

@@ -21,7 +21,7 @@ from noisyfilter.training.reminder import Reminder
 # Through these, a loader would checkpoint the wrapped dataset on every batch.
 _NOT_FORWARDED = ("state_dict", "load_state_dict", "dataset")
 # Deep copies that have no filter of their own, and serve the decisions of the original's.
-_COPIES: "WeakSet[FilteredDataset]" = WeakSet()
+_COPIES: WeakSet[FilteredDataset] = WeakSet()
 
 
 class FilteredDataset(Dataset[Any]):
@@ -96,7 +96,7 @@ class FilteredDataset(Dataset[Any]):
         if name == "dataset":
             self._allocate()
 
-    def __copy__(self) -> "FilteredDataset":
+    def __copy__(self) -> FilteredDataset:
         """A wrapper of a copy of the dataset. No filter trains on it, so it serves as given."""
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)

@@ -74,7 +74,7 @@ def epoch_size(loader: Any, batch_size: int | None, split: Split) -> int:
     """How many samples the loader serves in an epoch, or 0 if its epochs have no end."""
     try:
         batches = len(loader)
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         return 0
     return batches * batch_size if batch_size else max(batches, len(split.rows))
 

@@ -28,14 +28,14 @@ class Rotation(NamedTuple):
     epochs: torch.Tensor
 
     @classmethod
-    def start(cls, size: int) -> "Rotation":
+    def start(cls, size: int) -> Rotation:
         return cls(torch.zeros(size), torch.zeros(()))
 
     @classmethod
-    def of(cls, memory: dict[str, torch.Tensor]) -> "Rotation | None":
+    def of(cls, memory: dict[str, torch.Tensor]) -> Rotation | None:
         return cls(memory["surplus"], memory["epochs"]) if "surplus" in memory else None
 
-    def turn(self, findings: Findings, seed: int, epoch: int) -> tuple["Rotation", Findings]:
+    def turn(self, findings: Findings, seed: int, epoch: int) -> tuple[Rotation, Findings]:
         """With this epoch's masks."""
         doubtful = (findings.score > MASK_ABOVE) & ~findings.relabeled & ~findings.reviewed
         draws = np.random.default_rng([seed, epoch, 1]).random(len(doubtful))

@@ -147,7 +147,6 @@ def test_the_callers_matmul_precision_has_no_say_and_is_kept():
     assert_same(result, nf.detect(data.x, data.given, embed=embed))
 
 
-@pytest.mark.skipif(torch.__version__ < "2.9", reason="the switch is new in torch 2.9")
 def test_a_back_ends_own_tf32_switch_has_no_say_and_is_kept():
     matmul, during = torch.backends.cuda.matmul, set()
     before, matmul.fp32_precision = matmul.fp32_precision, "tf32"

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import batched, count
 from typing import Any
 
 from noisyfilter.data.files.contract import CHUNK_ROWS
@@ -15,8 +15,8 @@ _TOKEN_START = re.compile(r"[^\s:,]")
 
 class JsonLinesFile(TextFile):
     def parse(self, label: str) -> Any:
-        pandas, objects, chunks = require("pandas", "report"), self._objects(), []
-        while chunk := list(islice(objects, CHUNK_ROWS)):
+        pandas, chunks = require("pandas", "report"), []
+        for chunk in batched(self._objects(), CHUNK_ROWS, strict=False):
             cells = pandas.DataFrame(chunk, dtype=object)
             # Whole numbers stay objects: beside a missing value, long ids would turn into floats.
             whole = [

@@ -35,7 +35,7 @@ class Classes(Targets):
     codes: np.ndarray
 
     @classmethod
-    def read(cls, labels: Any) -> "Classes":
+    def read(cls, labels: Any) -> Classes:
         given = as_array(labels)
         given = given.toarray() if scipy.sparse.issparse(given) else given.copy()
         column = _as_column(given)
@@ -46,7 +46,7 @@ class Classes(Targets):
         classes._spellings = codes
         return classes
 
-    def take(self, rows: np.ndarray) -> "Classes":
+    def take(self, rows: np.ndarray) -> Classes:
         return Classes.read(self.given[rows])
 
     def check(self) -> None:
@@ -59,7 +59,7 @@ class Classes(Targets):
             )
         check_count("The number of classes", len(self.classes), 0, MAX_CLASSES)
 
-    def renumbered(self, codes: np.ndarray) -> "Classes":
+    def renumbered(self, codes: np.ndarray) -> Classes:
         """With class i read as class ``codes[i]``, or as unlabeled."""
         kept = np.unique(codes[codes != UNLABELED])
         numbers = np.where(codes == UNLABELED, UNLABELED, np.searchsorted(kept, codes))
@@ -146,7 +146,7 @@ class Classes(Targets):
         return {"given": self.given, "codes": self.codes}
 
     @classmethod
-    def restored(cls, arrays: dict[str, np.ndarray]) -> "Classes":
+    def restored(cls, arrays: dict[str, np.ndarray]) -> Classes:
         return cls(arrays["given"], arrays["codes"])
 
 

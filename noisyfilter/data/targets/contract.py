@@ -12,7 +12,7 @@ UNLABELED = -1
 NO_ROW = -1
 
 # A target as a review names it: a class or a number, or several tags or numbers.
-Name = str | tuple[str, ...]
+type Name = str | tuple[str, ...]
 
 
 class Targets(ABC):
@@ -58,7 +58,7 @@ class Targets(ABC):
         return np.array([as_text(self.name(code, names)) for code in used.tolist()], object)[which]
 
     @abstractmethod
-    def take(self, rows: np.ndarray) -> "Targets":
+    def take(self, rows: np.ndarray) -> Targets:
         """The targets of some rows, with codes of their own."""
 
     @abstractmethod
@@ -70,17 +70,17 @@ class Targets(ABC):
         return self.codes.tobytes()
 
     @abstractmethod
-    def matches(self, other: "Targets") -> bool:
+    def matches(self, other: Targets) -> bool:
         """Whether ``other`` holds the same targets in the same order."""
 
     @abstractmethod
-    def including(self, values: Any) -> tuple["Targets", np.ndarray]:
+    def including(self, values: Any) -> tuple[Targets, np.ndarray]:
         """The same targets, with a code for each row of ``values``; and those codes."""
 
     @abstractmethod
     def named(
         self, wanted: Sequence[Name], class_names: Sequence[str] | None
-    ) -> tuple["Targets", list[int | None]]:
+    ) -> tuple[Targets, list[int | None]]:
         """The same for targets by name, with None for a name that means nothing here."""
 
     @abstractmethod
@@ -127,7 +127,7 @@ class Targets(ABC):
 
     @classmethod
     @abstractmethod
-    def restored(cls, arrays: dict[str, np.ndarray]) -> "Targets": ...
+    def restored(cls, arrays: dict[str, np.ndarray]) -> Targets: ...
 
 
 def as_text(name: Name) -> str:

@@ -50,6 +50,6 @@ def join(tags: list[Any], style: str) -> str:
 def _listed(text: str) -> list[Any] | None:
     try:
         tags = ast.literal_eval(text) if text.startswith("[") else None
-    except (ValueError, SyntaxError, MemoryError, RecursionError):
+    except ValueError, SyntaxError, MemoryError, RecursionError:
         return None
     return tags if isinstance(tags, list) and all(isinstance(t, str | int) for t in tags) else None

@@ -23,7 +23,7 @@ class HotTags(Tags):
     gaps: np.ndarray
 
     @classmethod
-    def of(cls, given: Any, levels: np.ndarray) -> "HotTags":
+    def of(cls, given: Any, levels: np.ndarray) -> HotTags:
         tags = cls()
         tags.levels, tags.classes = levels, np.arange(given.shape[1])
         if scipy.sparse.issparse(given):
@@ -40,7 +40,7 @@ class HotTags(Tags):
         return tags
 
     @classmethod
-    def restored(cls, arrays: dict[str, np.ndarray]) -> "HotTags":
+    def restored(cls, arrays: dict[str, np.ndarray]) -> HotTags:
         tags = cls()
         tags.levels, tags.sparse_format = arrays["levels"], str(arrays["sparse_format"])
         tags.gaps = arrays["gaps"]

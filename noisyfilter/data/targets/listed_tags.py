@@ -65,7 +65,7 @@ class ListedTags(Tags):
                 "sample. Pass task='multilabel' if they are ids of tags, or task='regression'."
             )
 
-    def take(self, rows: np.ndarray) -> "Tags":
+    def take(self, rows: np.ndarray) -> Tags:
         part: Any = super().take(rows)
         part._written = self._written[rows]
         return part
@@ -87,7 +87,7 @@ class ListedTags(Tags):
         return super().stored() | {"given": self._written}
 
     @classmethod
-    def restored(cls, arrays: dict[str, np.ndarray]) -> "ListedTags":
+    def restored(cls, arrays: dict[str, np.ndarray]) -> ListedTags:
         tags = cls(arrays["given"])
         tags._restore(arrays)
         return tags

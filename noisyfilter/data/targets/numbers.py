@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+lazy from scipy.spatial import KDTree
 
 from noisyfilter.data.targets.arrays import is_absent, objects
 from noisyfilter.data.targets.contract import UNLABELED, Name, Targets
@@ -34,10 +35,10 @@ class Numbers(Tabulated):
         self._tabulate(matrix, ~np.isnan(matrix).any(axis=1))
 
     @classmethod
-    def read(cls, given: Any) -> "Numbers":
+    def read(cls, given: Any) -> Numbers:
         return cls(given.toarray() if scipy.sparse.issparse(given) else given.copy())
 
-    def take(self, rows: np.ndarray) -> "Numbers":
+    def take(self, rows: np.ndarray) -> Numbers:
         return Numbers(self.given[rows])
 
     def _hashes(self, values: np.ndarray) -> np.ndarray:
@@ -91,8 +92,6 @@ class Numbers(Tabulated):
         return {"numbers": self.values[code].tolist()}
 
     def strata(self, rows: np.ndarray) -> np.ndarray:
-        from scipy.spatial import KDTree
-
         strata, labeled = np.full(len(rows), UNLABELED), np.flatnonzero(self.codes[rows] >= 0)
         # A k-d tree orders the samples so that each run of them lies close together.
         order = KDTree(self._ranks(rows[labeled]), STRATUM_ROWS // 4).indices
@@ -123,7 +122,7 @@ class Numbers(Tabulated):
         return {"given": self.given, "codes": self.codes, "values": self.values}
 
     @classmethod
-    def restored(cls, arrays: dict[str, np.ndarray]) -> "Numbers":
+    def restored(cls, arrays: dict[str, np.ndarray]) -> Numbers:
         numbers = cls(arrays["given"])
         numbers.codes, numbers.values = arrays["codes"], arrays["values"]
         return numbers

@@ -30,7 +30,7 @@ class Tags(Tabulated):
         empty = scipy.sparse.csr_array((1, len(self.classes)), dtype=bool)
         return self._joined(self.values, empty)[codes]
 
-    def take(self, rows: np.ndarray) -> "Tags":
+    def take(self, rows: np.ndarray) -> Tags:
         part = copy.copy(self)
         part.codes = self.codes[rows]
         return part

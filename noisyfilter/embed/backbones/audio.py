@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+lazy from scipy.signal import resample_poly
 
 from noisyfilter.data.entries import main_entry
 from noisyfilter.data.tensors import as_tensor
@@ -78,7 +79,5 @@ def _waveform(value: Any, rate: int) -> np.ndarray:
         : MAX_SECONDS * own_rate
     ]
     if own_rate != rate:
-        from scipy.signal import resample_poly  # Only audio pays for the import.
-
         wave = resample_poly(wave, rate, own_rate)
     return np.pad(wave, (0, max(0, int(MIN_SECONDS * rate) - len(wave)))).astype(np.float32)

@@ -31,7 +31,7 @@ class SentenceHead:
     max_tokens: int | None
 
     @classmethod
-    def of(cls, name: str, device: torch.device) -> "SentenceHead":
+    def of(cls, name: str, device: torch.device) -> SentenceHead:
         modes = ["mean"]
         layers: list[Callable[[torch.Tensor], torch.Tensor]] = []
         for module in _settings(name, "modules.json") or ():

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+lazy from sklearn.ensemble import RandomForestClassifier
 
 from noisyfilter.runtime.devices import tiles
 
@@ -32,8 +33,6 @@ class Forest:
     """The trees grow on the first of ``order``."""
 
     def __init__(self, features: torch.Tensor, labels: torch.Tensor, order: torch.Tensor) -> None:
-        from sklearn.ensemble import RandomForestClassifier  # Half a second that only tables pay.
-
         fitted, self._features, self._classes = order[:FIT_ROWS], features, int(labels.max()) + 1
         self._trees = grown(RandomForestClassifier, features[fitted], labels[fitted])
         self._places = order.argsort()

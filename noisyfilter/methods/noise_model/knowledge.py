@@ -31,16 +31,16 @@ class Knowledge:
     noise_rate: float | None = None
 
     @classmethod
-    def none(cls, labels: torch.Tensor) -> "Knowledge":
+    def none(cls, labels: torch.Tensor) -> Knowledge:
         return cls(torch.full_like(labels, UNREVIEWED))
 
     @classmethod
-    def of(cls, targets: Targets, codes: np.ndarray, verified: torch.Tensor) -> "Knowledge":
+    def of(cls, targets: Targets, codes: np.ndarray, verified: torch.Tensor) -> Knowledge:
         """Where label i stands for ``codes[i]``."""
         values = None if isinstance(targets, Classes) else targets.values[codes]
         return cls(verified, task=targets.task, values=values)
 
-    def merged(self, chosen: torch.Tensor, stand_in: torch.Tensor) -> "Knowledge":
+    def merged(self, chosen: torch.Tensor, stand_in: torch.Tensor) -> Knowledge:
         """For the ``chosen`` rows, where row i is represented by ``chosen[stand_in[i]]``."""
         verified, reviewed = self.verified[chosen], self.verified != UNREVIEWED
         verified.scatter_reduce_(

@@ -25,7 +25,7 @@ from noisyfilter.search import Space
 CERTAIN = 0.97
 
 # A fit, the rates of it that count, and their weights.
-Used = list[tuple[Fit, torch.Tensor, torch.Tensor]]
+type Used = list[tuple[Fit, torch.Tensor, torch.Tensor]]
 
 
 class Averages(NamedTuple):

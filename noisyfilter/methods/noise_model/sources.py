@@ -48,7 +48,7 @@ class Opinions(NamedTuple):
     lead: torch.Tensor
     reach: torch.Tensor
 
-    def take(self, rows: Rows) -> "Opinions":
+    def take(self, rows: Rows) -> Opinions:
         return Opinions(*(part[rows] for part in self))
 
     def mixed(self, weights: torch.Tensor) -> Mixed:

@@ -1,14 +1,13 @@
 """A two-dimensional map of a sample of the features."""
 
 import numpy as np
+lazy from sklearn.manifold import TSNE
 
 PERPLEXITY = 10
 
 
 def layout(features: np.ndarray) -> np.ndarray:
     """Coordinates from 0 to 1, by t-SNE."""
-    from sklearn.manifold import TSNE  # Only a page pays for the import.
-
     if len(features) <= PERPLEXITY:
         return np.zeros((len(features), 2))
     embedding = TSNE(perplexity=PERPLEXITY, max_iter=400, angle=0.8, init="random", random_state=0)

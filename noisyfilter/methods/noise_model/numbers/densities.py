@@ -13,7 +13,7 @@ from noisyfilter.runtime.devices import tiles
 
 # A right target's residual follows Student's t. Its shape is one of these degrees of freedom, and
 # one of these scales.
-Shape = tuple[float, float]
+type Shape = tuple[float, float]
 FREEDOMS = (2.5, 4.0, 8.0, 30.0)
 SCALES = tuple(0.4 * 1.14**step for step in range(11))
 # The noise processes: the shares of another sample's value, of a wild one and of a near miss.
@@ -46,7 +46,7 @@ class Residuals:
     errors: torch.Tensor
 
     @classmethod
-    def of(cls, evidence: NumberEvidence, given: torch.Tensor, sample: torch.Tensor) -> "Residuals":
+    def of(cls, evidence: NumberEvidence, given: torch.Tensor, sample: torch.Tensor) -> Residuals:
         scales, predicted, spread, resolution = evidence
         knots = given[sample].quantile((torch.arange(KNOTS).to(given) + 0.5) / KNOTS, dim=0)
         deviation = scales.backward(knots.cpu()).std(dim=0).clamp(min=1e-300)

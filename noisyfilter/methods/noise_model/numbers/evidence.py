@@ -42,7 +42,7 @@ class Spread:
     bounds: torch.Tensor
 
     @classmethod
-    def of(cls, features: torch.Tensor, guesses: torch.Tensor, targets: torch.Tensor) -> "Spread":
+    def of(cls, features: torch.Tensor, guesses: torch.Tensor, targets: torch.Tensor) -> Spread:
         reach = _reach(features, features[:ANCHORS]).quantile(0.95).clamp(min=1e-30)
         bounds = targets.quantile(targets.new_tensor([0.01, 0.99]), dim=0)
         return cls(features[:ANCHORS], reach, typical(guesses.std(dim=2)), bounds)

@@ -18,7 +18,7 @@ class Scales(NamedTuple):
     spread: torch.Tensor
 
     @classmethod
-    def candidates(cls, values: torch.Tensor) -> "Scales":
+    def candidates(cls, values: torch.Tensor) -> Scales:
         """For (samples, targets) values in float64: (bends, targets) scales."""
         levels, widths = values.new_tensor(BENDS).T
         origin = values.quantile(levels, dim=0)
@@ -27,7 +27,7 @@ class Scales(NamedTuple):
         centre = bent.median(dim=0).values
         return cls(origin, width, centre, typical((bent - centre).abs()))
 
-    def chosen(self, bends: torch.Tensor) -> "Scales":
+    def chosen(self, bends: torch.Tensor) -> Scales:
         return Scales(*(part.gather(0, bends[None])[0] for part in self))
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.optimize
 import scipy.sparse
 import torch
+lazy from sklearn.ensemble import RandomForestRegressor
 
 from noisyfilter.embed.probe import Probe
 from noisyfilter.methods.noise_model import forest
@@ -34,8 +35,6 @@ def plus(first: Source, second: Source) -> Source:
 
 
 def trees(features: torch.Tensor, targets: torch.Tensor) -> Source:
-    from sklearn.ensemble import RandomForestRegressor
-
     count = forest.FIT_ROWS
     grown = forest.grown(RandomForestRegressor, features[:count], targets[:count].squeeze(1))
 

@@ -12,11 +12,11 @@ import numpy as np
 from noisyfilter.cli.changes import BY_FILTER, BY_REVIEW, Changes, sure_relabels
 from noisyfilter.cli.inputs import check_outside, kind_of, read_folder, read_table
 from noisyfilter.data.files import FORMATS
-from noisyfilter.data.folder import ClassFolders, FolderSamples
 from noisyfilter.data.targets import NO_ROW, read_targets
 from noisyfilter.results.review import Review
 from noisyfilter.runtime.console import progress
 from noisyfilter.runtime.storage import replacing, staging
+lazy from noisyfilter.data.folder import ClassFolders, FolderSamples
 
 
 def apply(options: Namespace) -> None:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from noisyfilter.data import ArraySamples
 from noisyfilter.data.columns import find_column, folded_name, without_column
 from noisyfilter.data.files import FORMATS, TableFile, open_table
-from noisyfilter.data.folder import ClassFolders
 from noisyfilter.data.keys import Keys, read_ids
 from noisyfilter.data.originals import Originals
 from noisyfilter.runtime.extras import require
 from noisyfilter.runtime.storage import read_arrays
+lazy from noisyfilter.data import ArraySamples
+lazy from noisyfilter.data.folder import ClassFolders
 
 TABLE_OPTIONS = ("label", "id", "split", "ignore", "encoding")
 

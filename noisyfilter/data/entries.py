@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
+lazy import torch
 lazy from sklearn.feature_extraction.text import HashingVectorizer
 
 TOKEN_BUCKETS = 4096

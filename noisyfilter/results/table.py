@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 from noisyfilter.results.findings import OUTCOMES, Findings, Splits
-from noisyfilter.results.previews import Previews
+lazy from noisyfilter.results.previews import Previews
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@")

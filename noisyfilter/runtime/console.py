@@ -4,8 +4,8 @@ import logging
 import sys
 from collections.abc import Iterable
 
-import torch.distributed as dist
 from tqdm.auto import tqdm
+lazy import torch.distributed as dist
 
 
 class _UntilConfigured(logging.Handler):

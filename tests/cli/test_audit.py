@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -244,3 +246,15 @@ def test_errors_name_the_cause_and_write_nothing(command, cause, tmp_path, capsy
     assert run(command) == 1
     assert cause in capsys.readouterr().err
     assert contents(tmp_path) == before
+
+
+def test_correcting_a_table_does_not_wait_for_torch():
+    pets().to_csv("pets.csv", index=False)
+    assert run("scan pets.csv --label kind --id id --out report") == 0
+    review({"000": None})
+    options = "pets.csv --label kind --id id --review review.json --sure report/result.npz"
+    command = [sys.executable, "-X", "importtime", "-m", "noisyfilter", "apply", *options.split()]
+    done = subprocess.run([*command, "--out", "fixed.csv"], capture_output=True, text=True)
+    assert len(pd.read_csv("fixed.csv")) == 89
+    assert "pandas" in done.stderr
+    assert "torch" not in done.stderr

@@ -1,18 +1,24 @@
 """Labels in whatever container they come, as one array."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-import torch
+lazy import torch
 
 IGNORE_INDEX = -100
 COLLECTIONS = (np.ndarray, list, tuple, set, frozenset)
 
 
+def _is_tensor(kind: type) -> bool:
+    """Labels from a file need no torch, which takes longer to import than they do to read."""
+    return "torch" in sys.modules and issubclass(kind, torch.Tensor)
+
+
 def as_numpy(value: Any) -> Any:
-    if not isinstance(value, torch.Tensor):
+    if not _is_tensor(type(value)):
         return value
     value = value.float() if value.dtype == torch.bfloat16 else value
     return (value.to_dense() if value.is_sparse else value).numpy(force=True)[()]
@@ -31,7 +37,7 @@ def objects(values: Iterable[Any]) -> np.ndarray:
 
 def as_array(labels: Any) -> Any:
     """An array or a sparse matrix, perhaps the user's own. Unequal collections are objects."""
-    if isinstance(labels, torch.Tensor) and labels.layout != torch.strided:
+    if _is_tensor(type(labels)) and labels.layout != torch.strided:
         return as_scipy(labels)
     if scipy.sparse.issparse(labels):
         return labels
@@ -45,7 +51,7 @@ def as_array(labels: Any) -> Any:
         labels, keeps_objects = array, True
     values = list(labels)
     kinds = set(map(type, values))
-    if any(issubclass(kind, torch.Tensor) or hasattr(kind, "toarray") for kind in kinds):
+    if any(_is_tensor(kind) or hasattr(kind, "toarray") for kind in kinds):
         values = [v.toarray().ravel() if hasattr(v, "toarray") else as_numpy(v) for v in values]
         kinds = set(map(type, values))
     if any(issubclass(kind, COLLECTIONS) for kind in kinds):

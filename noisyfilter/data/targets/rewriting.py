@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-import torch
+lazy import torch
 
 from noisyfilter.data.targets.arrays import COLLECTIONS, as_numpy
 from noisyfilter.data.targets.delimited import join, split

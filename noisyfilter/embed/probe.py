@@ -138,8 +138,8 @@ def entries(
 
 def _add_lower_triangle(gram: torch.Tensor, values: torch.Tensor) -> None:
     """The decomposition reads no more of it."""
-    for start in range(0, len(gram), 128):
-        block = slice(start, start + 128)
+    for start in range(0, len(gram), 256):
+        block = slice(start, start + 256)
         gram[start:, block].addmm_(values[:, start:].T, values[:, block])
 
 

@@ -84,3 +84,8 @@ def rough_products(wanted: bool = True) -> Iterator[None]:
 def take(matrix: torch.Tensor, rows: slice | torch.Tensor) -> torch.Tensor:
     """``matrix[rows]``, which for a tensor of rows is several times slower."""
     return matrix[rows] if isinstance(rows, slice) else matrix.index_select(0, rows)
+
+
+def lookup(table: torch.Tensor, keys: torch.Tensor) -> torch.Tensor:
+    """``table[..., keys]``, which is several times slower too."""
+    return table.index_select(-1, keys.flatten()).unflatten(-1, keys.shape)

@@ -20,6 +20,7 @@ from noisyfilter.methods.noise_model.transitions import (
     confused_transitions,
     uniform_transitions,
 )
+from noisyfilter.runtime.devices import lookup, take
 
 # Every label may be wrong at this rate, so that a lone error among clean labels is found. It is
 # spread by class size, so that a rare class is not taken for a common one's errors.
@@ -59,7 +60,7 @@ class Process:
     def error_rates(self, rates: torch.Tensor, true: torch.Tensor, rows: Rows) -> torch.Tensor:
         """P(wrong label) for each rate, if the classes of ``rows`` are ``true`` (columns, rows)."""
         by_class = self._class_rates(rates)
-        odds = (by_class / (1 - by_class))[:, true] * self.odds[rows]
+        odds = lookup(by_class / (1 - by_class), true) * self.odds[rows]
         return odds / (1 + odds)
 
     def label_chances(self, rates: torch.Tensor, rows: Rows) -> tuple[torch.Tensor, torch.Tensor]:
@@ -90,7 +91,7 @@ class Process:
         if self.kind is Kind.REGIONAL:  # Only a global model sees past a region of bad labels.
             support = support.lerp(evidence.linear[rows], self.odds[rows, None])
         support = self._without_noise(rates, rows, support)
-        sizes = self._class_sizes(rates).log()[:, true.T]
+        sizes = lookup(self._class_sizes(rates).log(), true.T)
         terms = torch.stack([support, (support.clamp(min=0) / SUPPORT_FLOOR).log1p(), sizes], 1)
         if others := evidence.classes - true.shape[1]:
             terms = pad(terms, (0, 0, 0, 1, 0, 1))
@@ -122,7 +123,7 @@ class Process:
         # The even part of the noise comes out exactly, and the rest by Jacobi iteration.
         true, level = self.evidence.candidates[rows], errors * shape.level @ self.evidence.shares
         inflow = shape.share(true[:, None, :], true[:, :, None])
-        errors = errors.T.contiguous()[true]
+        errors = take(errors.T.contiguous(), true.flatten()).unflatten(0, true.shape)
         kept, uneven = (1 - errors - level).clamp(min=0.02), support[:, :, None] - level
         solved = uneven / kept
         for _ in range(3):

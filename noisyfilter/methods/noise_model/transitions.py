@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 
 from noisyfilter.methods.noise_model.evidence import Evidence
+from noisyfilter.runtime.devices import lookup
 
 MAX_DENSE_CLASSES = 2048
 # Shapes are measured on the clearer half of each class, where the prediction is nearest the truth.
@@ -34,10 +35,9 @@ class Transitions:
         """P(``given`` | ``true``, the label is wrong)."""
         keys = given.add(true, alpha=len(self.level))
         if len(self.level) <= MAX_DENSE_CLASSES:
-            extra = self._table[keys]
-        else:
-            found = torch.searchsorted(self.pairs, keys).clamp(max=len(self.pairs) - 1)
-            extra = self.extra[found] * (self.pairs[found] == keys)
+            return lookup(self._table, keys)
+        found = torch.searchsorted(self.pairs, keys).clamp(max=len(self.pairs) - 1)
+        extra = self.extra[found] * (self.pairs[found] == keys)
         return (extra + self.level[true]) * (true != given)
 
     @cached_property
@@ -49,7 +49,8 @@ class Transitions:
 
     @cached_property
     def _table(self) -> torch.Tensor:
-        return self.extra.new_zeros(len(self.level) ** 2).index_put_((self.pairs,), self.extra)
+        table = self.level.repeat_interleave(len(self.level)).index_add_(0, self.pairs, self.extra)
+        return table.view(len(self.level), -1).fill_diagonal_(0).flatten()
 
 
 def uniform_transitions(evidence: Evidence) -> Transitions:

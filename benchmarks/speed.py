@@ -235,7 +235,7 @@ def training(root: Path) -> None:
     from training import cifar, train
 
     (task,) = cifar(50, "shift+flip")(root, 0)
-    run = train(task, True, "filter", 0, bfloat16=True)
+    run = train(task, True, "filter", 0, torch.ops.mkldnn._is_mkldnn_bf16_supported())
     added = run["filtering"] / (run["seconds"] - run["filtering"])
     row = [run["seconds"] - run["filtering"], run["filtering"], f"{added:+.1%}", run["accuracy"]]
     table(["Training 50 epochs, s", "Filtering, s", "Added", "Accuracy"], [row])

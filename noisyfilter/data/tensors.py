@@ -6,8 +6,8 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 import torch
+lazy import scipy.sparse
 
 from noisyfilter.data.entries import is_pil, main_entry, prose_keys, word_counts
 from noisyfilter.runtime.extras import require

@@ -1,5 +1,7 @@
 import copy
 import pickle
+import subprocess
+import sys
 from collections import namedtuple
 
 import datasets
@@ -211,3 +213,17 @@ def test_refusals_say_what_to_do():
         nf.NoiseFilter([1, 2])
     with pytest.raises(ValueError, match=r"keys are \['x', 'target'\].*label="):
         filtered([{"x": 0, "target": 1}] * 20)
+
+
+def test_a_fresh_worker_serves_items_without_importing_scipy():
+    script = """
+import pickle, sys
+dataset = pickle.loads(sys.stdin.buffer.read())
+print(len(dataset.__getitems__(range(600))), "scipy" in sys.modules)
+"""
+    data = blobs()
+    dataset, result = filtered(list(zip(data.x, data.given, strict=True)))
+    assert (result.labels != result.given).any()
+    command = [sys.executable, "-c", script]
+    run = subprocess.run(command, input=pickle.dumps(dataset), capture_output=True, check=True)
+    assert run.stdout == b"600 False\n"

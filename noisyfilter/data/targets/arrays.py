@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+lazy import scipy.sparse
 lazy import torch
 
 IGNORE_INDEX = -100

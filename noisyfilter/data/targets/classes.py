@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+lazy import scipy.sparse
 
 from noisyfilter.data.targets.arrays import (
     COLLECTIONS,

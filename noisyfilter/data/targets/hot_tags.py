@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+lazy import scipy.sparse
 
 from noisyfilter.data.targets.arrays import IGNORE_INDEX
 from noisyfilter.data.targets.contract import UNLABELED
@@ -59,9 +59,8 @@ class HotTags(Tags):
     def decode(self, codes: np.ndarray) -> Any:
         matrix, dtype = self.matrix(codes), self.levels.dtype
         if self.sparse_format:
-            return SPARSE_FORMATS.get(self.sparse_format, scipy.sparse.csr_array)(
-                matrix.astype(dtype)
-            )
+            name = self.sparse_format if self.sparse_format in SPARSE_FORMATS else "csr_array"
+            return getattr(scipy.sparse, name)(matrix.astype(dtype))
         decoded = np.full(matrix.shape, self.levels[0])
         decoded[matrix.nonzero()] = self.levels[1]
         decoded[codes == UNLABELED] = self.gaps[codes[self.codes == UNLABELED] == UNLABELED]
@@ -84,9 +83,7 @@ class HotTags(Tags):
 
 
 SPARSE_FORMATS = {
-    f"{layout}_{kind}": getattr(scipy.sparse, f"{layout}_{kind}")
-    for layout in ("csr", "csc", "coo", "lil")
-    for kind in ("array", "matrix")
+    f"{layout}_{kind}" for layout in ("csr", "csc", "coo", "lil") for kind in ("array", "matrix")
 }
 
 

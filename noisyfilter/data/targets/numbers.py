@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+lazy import scipy.sparse
 lazy from scipy.spatial import KDTree
 
 from noisyfilter.data.targets.arrays import is_absent, objects

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+lazy import scipy.sparse
 
 from noisyfilter.data.targets.arrays import COLLECTIONS, as_array, is_absent, is_column, is_number
 from noisyfilter.data.targets.classes import Classes, are_distributions

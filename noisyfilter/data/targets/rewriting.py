@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+lazy import scipy.sparse
 lazy import torch
 
 from noisyfilter.data.targets.arrays import COLLECTIONS, as_numpy

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+lazy import scipy.sparse
 
 from noisyfilter.data.targets.classes import folded
 from noisyfilter.data.targets.contract import UNLABELED, Name

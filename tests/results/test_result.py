@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -188,3 +189,17 @@ def test_results_of_format_version_3_still_open():
     assert tags.tag_score[3].round().tolist() == [0, 1]
     assert np.flatnonzero(~numbers.keep).tolist() == [3]
     assert (numbers.given[3], round(numbers.suggested[3])) == (99.5, 3)
+
+
+def test_writing_a_page_prints_nothing(tmp_path):
+    script = """
+import logging, sys, numpy as np, noisyfilter as nf
+logging.getLogger("noisyfilter").setLevel(logging.WARNING)
+labels = np.arange(1000) % 3
+x = np.random.default_rng(0).normal(size=(1000, 32)) + 3 * labels[:, None]
+nf.detect(x, labels).to_html(sys.argv[1])
+"""
+    command = [sys.executable, "-c", script, tmp_path / "page.html"]
+    threads = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    run = subprocess.run(command, capture_output=True, text=True, env=os.environ | threads)
+    assert (run.returncode, run.stdout, run.stderr) == (0, "", "")

@@ -3,6 +3,8 @@
 import numpy as np
 lazy from sklearn.manifold import TSNE
 
+from noisyfilter.runtime.threads import single_threaded_numpy
+
 PERPLEXITY = 10
 
 
@@ -11,5 +13,7 @@ def layout(features: np.ndarray) -> np.ndarray:
     if len(features) <= PERPLEXITY:
         return np.zeros((len(features), 2))
     embedding = TSNE(perplexity=PERPLEXITY, max_iter=400, angle=0.8, init="random", random_state=0)
-    places = embedding.fit_transform(features.astype(np.float32))
+    # Beside torch and FAISS, a threaded OpenBLAS warns of a hang inside scikit-learn's search.
+    with single_threaded_numpy():
+        places = embedding.fit_transform(features.astype(np.float32))
     return (places - places.min(axis=0)) / np.ptp(places, axis=0).clip(min=1e-12)

@@ -31,6 +31,8 @@ def side_by_side(work: Callable[[int], None], costs: Sequence[float], title: str
         torch.get_num_threads()  # On a thread's first call, torch would undo the limit.
         openmp.limit(limits=1)
 
+    # The mode belongs to a thread, and tensors made under it can be written only under it.
+    work = torch.inference_mode(torch.is_inference_mode_enabled())(work)
     with ThreadPoolExecutor(cores, initializer=take_one_core) as pool:
         list(progress(pool.map(work, small), title, len(small)))
 

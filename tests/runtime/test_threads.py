@@ -31,6 +31,14 @@ def test_small_parts_get_a_core_each_and_large_ones_get_all():
     assert torch.get_num_threads() == 2
 
 
+def test_a_large_result_can_be_surveyed_in_inference_mode():
+    data = blobs(0.1, (3500,) * 3)
+    first, second = (nf.detect(data.x, data.given, embed=nf.PCA()) for _ in range(2))
+    with torch.inference_mode():
+        outliers = first.outlier
+    np.testing.assert_array_equal(outliers, second.outlier)
+
+
 def test_a_failure_in_a_thread_is_raised():
     with pytest.raises(ZeroDivisionError):
         side_by_side(lambda part: 1 / (part - 7), [1] * 10)

@@ -19,7 +19,7 @@ lint: $(VENV)/.dev
 # Uses $(PYTHON) as it is, since a GPU machine has its own builds of torch and FAISS.
 gpu:
 	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'torch sees no CUDA device'"
-	$(PYTHON) -m pytest -m cuda $$(grep -rl device tests --include "test_*.py")
+	$(PYTHON) -m pytest -m cuda $$(grep -rlE "device|cuda" tests --include "test_*.py")
 	PYTHONPATH=. $(PYTHON) benchmarks/gpu.py
 
 $(BIN)/python:

@@ -135,8 +135,8 @@ def _decompose(
         spectrum, rotation = _decompose(matrix @ span - mean @ span, mean, span.shape[1])
         return spectrum[:rank], span @ rotation[:, :rank].to(span.device)
     gram = matrix.T @ matrix if columns <= rows else matrix @ matrix.T
-    spectrum, vectors = torch.linalg.eigh(gram.cpu())
-    spectrum, vectors = spectrum.flip(0).clamp(min=0), vectors.flip(1)
+    spectrum, vectors = torch.linalg.eigh(gram.cpu().double())
+    spectrum, vectors = spectrum.flip(0).clamp(min=0), vectors.flip(1).float()
     if columns <= rows:
         return spectrum, vectors
     axes = torch.nn.functional.normalize(matrix.T @ vectors.to(matrix.device), dim=0).cpu()

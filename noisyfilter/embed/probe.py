@@ -66,7 +66,8 @@ class Probe:
             if self._spectrum is None:
                 with rough_products(self.is_large):
                     _add_lower_triangle(gram, values)
-        self._spectrum = self._spectrum or torch.linalg.eigh(gram.cpu())
+        # In float32 the small eigenvalues blur, and twice as many clean labels get flagged.
+        self._spectrum = self._spectrum or torch.linalg.eigh(gram.cpu().double())
         mean = torch.from_numpy(known.sum(axis=0) / len(fitted)).to(gram)
         centred = torch.from_numpy(sums).to(device) - mean[:, None] * total
         variance = np.square(known.data, dtype=float).sum() - len(fitted) * float(mean @ mean)
@@ -187,8 +188,8 @@ def _ridge_basis(
     spectrum: torch.Tensor, axes: torch.Tensor, sums: torch.Tensor, variance: float, rows: int
 ) -> torch.Tensor:
     """B with B' B = (gram + penalty)^-1, less the directions that the penalty silences."""
-    rounding = -2 * spectrum.double().min().clamp(max=0)
-    spectrum, axes = spectrum.double().clamp(min=0), axes.to(sums.device)
+    rounding = -2 * spectrum.min().clamp(max=0)
+    spectrum, axes = spectrum.clamp(min=0), axes.float().to(sums.device)
 
     # Generalised cross-validation picks the penalty, from the spectrum alone.
     inverse = 1 / (spectrum + PENALTIES[:, None].clamp(min=rounding))

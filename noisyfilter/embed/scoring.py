@@ -50,7 +50,7 @@ class ScoringSet:
         space, outputs = Space.of(features, self.search), self.outputs
         ridge = Probe(space.features, outputs.shape[1], 0, LANDMARKS).fit(outputs)
         rows = torch.arange(len(space), device=space.device)
-        votes = mean_of_neighbours(space.nearest(rows, min(NEIGHBOURS, len(rows) - 1)), outputs)
+        votes = mean_of_neighbours(space.nearest(rows, NEIGHBOURS), outputs)
         predicted = ridge.held_out() + votes - ridge.mean
         actual = torch.from_numpy(outputs.toarray()).to(votes) - ridge.mean
         covariance = (predicted * actual).sum().clamp(min=0)

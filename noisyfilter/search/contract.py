@@ -27,6 +27,10 @@ class Backend(Protocol):
         The inputs are contiguous float32 on one device, and ``k <= len(base)``.
         """
 
+    def search_among(self, points: torch.Tensor, k: int) -> torch.Tensor:
+        """The ids of each point's ``k`` nearest points, of which it is one itself."""
+        return self.search(points, points, k)[1]
+
     def run_all(self, work: Callable[[int], None], costs: Sequence[float]) -> None:
         """``work`` on each part, in any order. Each is a search of its own, of such a cost."""
         for part in progress(range(len(costs)), "Searching"):

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import combinations_with_replacement
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 
 from noisyfilter.runtime.devices import tile_bytes
@@ -19,6 +21,8 @@ from noisyfilter.search.tiled import TiledTorch
 MAX_GPU_K = 2048
 # FAISS sizes its tiles of distances by the GPU's total memory, up to 1 GiB, whatever is free.
 GPU_SCRATCH_BYTES = 5 << 28
+# A square of distances this wide stays in a core's cache. Powers of two transpose slowly.
+BLOCK_ROWS = 400
 
 
 @cache
@@ -58,6 +62,23 @@ class FaissCpu(Backend):
             found = faiss.knn(queries.cpu().numpy(), base.cpu().numpy(), k)
         distances, ids = (torch.from_numpy(array).to(queries.device) for array in found)
         return distances, ids
+
+    def search_among(self, points: torch.Tensor, k: int) -> torch.Tensor:
+        """Each distance is computed once, and serves both of its ends."""
+        faiss, rows = require("faiss", "cpu"), points.cpu().numpy()
+        nearest = faiss.ResultHeap(len(rows), k)
+
+        def offer(distances: np.ndarray, query: int, base: int) -> None:
+            count, width = distances.shape
+            nearest.heaps.addn(width, faiss.swig_ptr(distances), base, query, count)
+
+        for first, second in combinations_with_replacement(range(0, len(rows), BLOCK_ROWS), 2):
+            block = faiss.pairwise_distances(rows[first:][:BLOCK_ROWS], rows[second:][:BLOCK_ROWS])
+            offer(block, first, second)
+            if first != second:
+                offer(block.T.copy(), second, first)
+        nearest.finalize()
+        return torch.from_numpy(nearest.I).to(points.device)
 
     def run_all(self, work: Callable[[int], None], costs: Sequence[float]) -> None:
         # Around all threads, or one would put the settings back under another.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from noisyfilter.runtime.devices import take, tiles
+from noisyfilter.runtime.devices import lookup, take, tiles
 from noisyfilter.runtime.distributed import Team
 from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import faiss
@@ -129,22 +129,26 @@ class Space:
 
     def nearest(self, rows: torch.Tensor, k: int, exact: bool = False) -> torch.Tensor:
         """Their ids alone, in an order that rounding may blur among very near ones."""
-        is_small = len(self) <= max(EXACT_ROWS.get(self.device.type, EXACT_ROWS["cpu"]), 16 * k)
-        if is_small:
-            # Rows come sorted along a direction. Met in that order, each would beat the last.
-            groups, bases = self._exact_plan(
-                len(rows), shuffled_rows(len(self), self.seed, self.device)
-            )
-        else:
-            groups, bases = self._exact_plan(len(rows)) if exact else self._cell_plan(rows, k)
-        mine = self.team.share(range(len(groups)))
-        ids = rows.new_empty(len(rows), k)
+        k = min(k, len(self) - 1)
+        if len(self) > max(EXACT_ROWS.get(self.device.type, EXACT_ROWS["cpu"]), 16 * k):
+            plan = self._exact_plan(len(rows)) if exact else self._cell_plan(rows, k)
+            return self._searched(rows, k, plan)
+        # Rows come sorted along a direction. Met in that order, each would beat the last.
+        order = shuffled_rows(len(self), self.seed, self.device)
+        if len(rows) < len(self) or self.team.size > 1:
+            return self._searched(rows, k, self._exact_plan(len(rows), order))
+        nearest = self.backend.search_among(take(self.features, order), k + 1)
+        return without_own(lookup(order, take(nearest, order.argsort()[rows])), rows)
+
+    def _searched(self, rows: torch.Tensor, k: int, plan: _Plan) -> torch.Tensor:
+        groups, bases = plan
+        mine, ids = self.team.share(range(len(groups))), rows.new_empty(len(rows), k)
 
         def search(part: int) -> None:
             if len(places := groups[mine[part]]):
                 (candidates, base), queries = bases(mine[part]), rows[places]
                 nearest = self.backend.search(take(self.features, queries), base, k + 1)[1]
-                ids[places] = without_own(candidates[nearest], queries)
+                ids[places] = without_own(lookup(candidates, nearest), queries)
 
         self.backend.run_all(search, [len(groups[group]) for group in mine])
         if self.team.size > 1:

@@ -42,6 +42,22 @@ def test_every_back_end_equals_brute_force(search, device, offset):
     np.testing.assert_array_equal(ids, expected_ids)
 
 
+@pytest.mark.parametrize("size", [7, 399, 400, 401, 1203])
+@pytest.mark.parametrize("k", [1, 6, 450])
+def test_search_among_all_rows_equals_brute_force(search, device, size, k):
+    x = np.random.default_rng(size).normal(size=(size, 5))
+    ids, distances = neighbours(x, k, search, device)
+    expected = brute_force(x, min(k, size - 1))[1]
+    np.testing.assert_allclose(distances, expected, rtol=1e-4)
+    np.testing.assert_allclose(np.take_along_axis(cdist(x, x), ids, 1), expected, rtol=1e-4)
+
+
+def test_all_rows_may_be_asked_for_in_any_order(search, device):
+    x, rows = np.random.default_rng(0).normal(size=(450, 5)), torch.randperm(450, device=device)
+    ids = Space.of(torch.tensor(x, device=device), search).nearest(rows, 3)
+    np.testing.assert_array_equal(ids.cpu(), brute_force(x, 3)[0][rows.cpu()])
+
+
 def test_a_copy_is_never_its_own_neighbour(search, device):
     x = np.repeat(np.random.default_rng(0).normal(size=(10, 4)), 30, axis=0)
     ids, distances = neighbours(x, 5, search, device)

@@ -54,7 +54,7 @@ class PCA(Embedder):
 
 @dataclass(frozen=True)
 class Projection:
-    """Without ``axes``, it only centres."""
+    """Without ``axes``, it only centres. A dense matrix is overwritten."""
 
     mean: torch.Tensor
     axes: torch.Tensor | None
@@ -64,10 +64,10 @@ class Projection:
 
     def __call__(self, matrix: torch.Tensor) -> torch.Tensor:
         if self.axes is None:
-            return matrix - self.mean
+            return matrix.sub_(self.mean)
         if matrix.is_sparse:
             return matrix @ self.axes - self.mean @ self.axes
-        return dots(matrix - self.mean, self.axes.T)
+        return dots(matrix.sub_(self.mean), self.axes.T)
 
 
 def fit_rows(shape: tuple[int, ...]) -> int:

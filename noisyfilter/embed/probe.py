@@ -40,7 +40,7 @@ class Probe:
         clarity: Callable[[torch.Tensor], torch.Tensor] | None = None,
     ) -> None:
         count, self._features = len(features), features
-        order = shuffled_rows(count, seed, features.device)
+        self.order = order = shuffled_rows(count, seed, features.device)
         size = max(FOCUSED_ROWS if clarity else FIT_ROWS, FIT_ROWS_PER_OUTPUT * outputs)
         self.fitted = _focused(order, size, clarity) if clarity and count > size else order[:size]
         self.is_fitted = torch.zeros_like(order, dtype=torch.bool).index_fill_(0, self.fitted, True)

@@ -86,6 +86,6 @@ def take(matrix: torch.Tensor, rows: slice | torch.Tensor) -> torch.Tensor:
     return matrix[rows] if isinstance(rows, slice) else matrix.index_select(0, rows)
 
 
-def lookup(table: torch.Tensor, keys: torch.Tensor) -> torch.Tensor:
-    """``table[..., keys]``, which is several times slower too."""
-    return table.index_select(-1, keys.flatten()).unflatten(-1, keys.shape)
+def lookup(table: torch.Tensor, keys: torch.Tensor, dim: int = -1) -> torch.Tensor:
+    """``table`` indexed along ``dim`` by keys of any shape, for the same reason."""
+    return table.index_select(dim, keys.flatten()).unflatten(dim, keys.shape)

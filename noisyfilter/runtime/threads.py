@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -38,9 +38,10 @@ def side_by_side(work: Callable[[int], None], costs: Sequence[float], title: str
 
 
 def _pools() -> ThreadpoolController:
-    return _loaded_pools("faiss" in sys.modules)
+    # Looking takes 10 ms, and only an import brings a new library.
+    return _loaded_pools(len(sys.modules))
 
 
-@cache
-def _loaded_pools(with_faiss: bool) -> ThreadpoolController:
+@lru_cache(maxsize=1)
+def _loaded_pools(modules: int) -> ThreadpoolController:
     return ThreadpoolController()

@@ -190,8 +190,7 @@ class Space:
 
     def offsets(self, rows: slice | torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
         """The vectors from each of ``rows`` to its ``ids``: (rows, k, d)."""
-        others = self.features.index_select(0, ids.flatten()).view(*ids.shape, -1)
-        return others.sub_(take(self.features, rows)[:, None])
+        return lookup(self.features, ids, dim=0).sub_(take(self.features, rows)[:, None])
 
 
 def middle(features: torch.Tensor) -> torch.Tensor:

@@ -3,7 +3,7 @@
 import torch
 
 from noisyfilter.embed.probe import Rows
-from noisyfilter.runtime.devices import dots, rough_products, take, tiles
+from noisyfilter.runtime.devices import dots, lookup, rough_products, take, tiles
 from noisyfilter.search.space import without_own
 from noisyfilter.search.tiled import TiledTorch
 
@@ -44,19 +44,16 @@ class Discriminant:
         )
         self._whiten = (axes / (spectrum.clamp(min=0) + ridge).sqrt()).T.to(features).contiguous()
         self._means = means @ self._whiten.T
+        self._norms = self._means.square().sum(dim=1)
 
     def held_out(self, rows: Rows, candidates: torch.Tensor) -> torch.Tensor:
         """The probabilities of these rows' candidate classes."""
-        labels, points = self._labels[rows, None], dots(take(self._features, rows), self._whiten)
+        labels, points = self._labels[rows, None], self._whitened(rows)
         inside, probabilities = self._is_fitted[rows, None], points.new_empty(candidates.shape)
         for tile in tiles(len(points), 4 * points.shape[1] * candidates.shape[1], points.device):
             given, growth = labels[tile], self._growth[labels[tile]]
             is_given, residual = candidates[tile] == given, points[tile] - self._means[given[:, 0]]
-            offsets = (
-                take(self._means, candidates[tile].flatten())
-                .view(*is_given.shape, -1)
-                .sub_(points[tile, None])
-            )
+            offsets = lookup(self._means, candidates[tile], dim=0).sub_(points[tile, None])
             lengths = torch.linalg.vector_norm(offsets, dim=2).square()
             along = (offsets @ residual[:, :, None])[:, :, 0] * inside[tile]
             # Without the sample, its class's mean moves away and the scatter loses one term.
@@ -77,24 +74,27 @@ class Discriminant:
         """For every row, the log odds of its given class over the likeliest other."""
         labels, lead = self._labels, self._means.new_empty(len(self._labels))
         for rows in self._tiles(len(labels)):
-            (lengths, squares), given = self._lengths(rows), labels[rows, None]
-            own = (lengths.gather(1, given)[:, 0] + squares) * self._growth[labels[rows]].square()
-            other = lengths.scatter_(1, given, torch.inf).amin(dim=1) + squares
+            points, given = self._whitened(rows), labels[rows, None]
+            # Squared distances to the means, in two parts: one for each class, and one they share.
+            with rough_products():
+                lengths = dots(points, -2 * self._means).add_(self._norms)
+            shared = torch.linalg.vector_norm(points, dim=1).square()
+            own = (lengths.gather(1, given)[:, 0] + shared) * self._growth[labels[rows]].square()
+            other = lengths.scatter_(1, given, torch.inf).amin(dim=1) + shared
             lead[rows] = self._count * (other - own) / 2
         return lead
 
     def margins(self, rows: torch.Tensor) -> torch.Tensor:
         """How much nearer these rows are to one class than to any other, whatever their labels."""
-        parts = (self._lengths(rows[tile])[0] for tile in self._tiles(len(rows)))
-        return torch.cat([part.topk(2, largest=False).values.diff()[:, 0] for part in parts])
+        # A difference of two distances is linear in the row, which therefore needs no whitening.
+        slopes = -2 * self._means @ self._whiten
+        parts = (dots(take(self._features, rows[tile]), slopes) for tile in self._tiles(len(rows)))
+        nearest = (part.add_(self._norms).topk(2, largest=False).values for part in parts)
+        return torch.cat([pair.diff()[:, 0] for pair in nearest])
 
     def _tiles(self, rows: int) -> list[slice]:
         classes, width = self._means.shape
         return tiles(rows, 2 * width + classes, self._means.device)
 
-    def _lengths(self, rows: Rows) -> tuple[torch.Tensor, torch.Tensor]:
-        """Squared distances to all means, in two parts: one for each class, and one they share."""
-        points = dots(take(self._features, rows), self._whiten)
-        with rough_products():
-            lengths = dots(points, -2 * self._means).add_(self._means.square().sum(dim=1))
-        return lengths, torch.linalg.vector_norm(points, dim=1).square()
+    def _whitened(self, rows: Rows) -> torch.Tensor:
+        return dots(take(self._features, rows), self._whiten)

@@ -130,8 +130,8 @@ def likeliest_weights(
         trial = evaluate(weights[rates] + step * reach[rates, None], rates)
         better = trial[1] > value[rates]
         for kept, tried in zip(best, trial, strict=True):
-            tried[~better] = kept[rates][~better]
-            kept[rates] = tried
+            is_better = better.view(-1, *[1] * (tried.ndim - 1))
+            torch.where(is_better, tried, kept[rates], out=kept[rates])
         reach[rates] = torch.where(better, (2 * reach[rates]).clamp(max=1), reach[rates] / 4)
     return weights, value, belief
 

@@ -20,7 +20,7 @@ from noisyfilter.methods.noise_model.transitions import (
     confused_transitions,
     uniform_transitions,
 )
-from noisyfilter.runtime.devices import lookup, take
+from noisyfilter.runtime.devices import lookup
 
 # Every label may be wrong at this rate, so that a lone error among clean labels is found. It is
 # spread by class size, so that a rare class is not taken for a common one's errors.
@@ -123,7 +123,7 @@ class Process:
         # The even part of the noise comes out exactly, and the rest by Jacobi iteration.
         true, level = self.evidence.candidates[rows], errors * shape.level @ self.evidence.shares
         inflow = shape.share(true[:, None, :], true[:, :, None])
-        errors = take(errors.T.contiguous(), true.flatten()).unflatten(0, true.shape)
+        errors = lookup(errors.T.contiguous(), true, dim=0)
         kept, uneven = (1 - errors - level).clamp(min=0.02), support[:, :, None] - level
         solved = uneven / kept
         for _ in range(3):

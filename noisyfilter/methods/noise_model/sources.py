@@ -13,7 +13,6 @@ from noisyfilter.methods.noise_model.near_copies import SPARE_NEIGHBOURS, withou
 from noisyfilter.methods.noise_model.pockets import agreeing_lead
 from noisyfilter.methods.outliers import NEIGHBOURS as REACH_NEIGHBOURS
 from noisyfilter.runtime.devices import tiles
-from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import Space
 
 # Only each sample's likeliest classes are kept, so memory does not follow the number of classes.
@@ -73,7 +72,7 @@ class Sources:
         if self.classes > FEW_CLASSES:
             # Among many classes, least squares ranks well but stays near zero. Scaled so that its
             # best guess claims its true hit rate, it can stand beside the votes.
-            checked = shuffled_rows(len(labels), space.seed, labels.device)[-probe.width :]
+            checked = probe.order[-probe.width :]
             best = self._ridge.held_out(checked).max(dim=1)
             hits = (best.indices == labels[checked]).float().mean()
             self._gain = max(1.0, float(hits / best.values.mean().clamp(min=1e-3)))

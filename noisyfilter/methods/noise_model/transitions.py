@@ -33,12 +33,9 @@ class Transitions:
 
     def share(self, true: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
         """P(``given`` | ``true``, the label is wrong)."""
-        keys = given.add(true, alpha=len(self.level))
-        if len(self.level) <= MAX_DENSE_CLASSES:
-            return lookup(self._table, keys)
-        found = torch.searchsorted(self.pairs, keys).clamp(max=len(self.pairs) - 1)
-        extra = self.extra[found] * (self.pairs[found] == keys)
-        return (extra + self.level[true]) * (true != given)
+        if len(self.level) > MAX_DENSE_CLASSES:
+            return self._share(true, given)
+        return lookup(self._table, given.add(true, alpha=len(self.level)))
 
     @cached_property
     def ceiling(self) -> torch.Tensor:
@@ -49,8 +46,14 @@ class Transitions:
 
     @cached_property
     def _table(self) -> torch.Tensor:
-        table = self.level.repeat_interleave(len(self.level)).index_add_(0, self.pairs, self.extra)
-        return table.view(len(self.level), -1).fill_diagonal_(0).flatten()
+        classes = torch.arange(len(self.level), device=self.level.device)
+        return self._share(classes[:, None], classes).flatten()
+
+    def _share(self, true: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
+        keys = given.add(true, alpha=len(self.level))
+        found = torch.searchsorted(self.pairs, keys).clamp(max=len(self.pairs) - 1)
+        extra = self.extra[found] * (self.pairs[found] == keys)
+        return (extra + self.level[true]) * (true != given)
 
 
 def uniform_transitions(evidence: Evidence) -> Transitions:

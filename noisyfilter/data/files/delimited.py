@@ -3,8 +3,9 @@
 import csv
 import io
 import tempfile
+from array import array
 from collections.abc import Iterable, Iterator
-from itertools import chain, count, islice
+from itertools import batched, chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,8 @@ class DelimitedFile(TextFile):
         csv.field_size_limit(MAX_BYTES - 1)
         self._dialect = self._sniffed()
         self._header_line, header = self._find_header(label)
+        # The first and the last line of each sample, so that a copy need not parse them again.
+        self._spans = array("q")
         rows, chunks, places = self._rows(len(header)), [], range(len(header))
         # One flat list: with a list for each row, the garbage collector would take half the time.
         while flat := list(chain.from_iterable(islice(rows, CHUNK_ROWS))):
@@ -90,9 +93,13 @@ class DelimitedFile(TextFile):
         return line.getvalue().rpartition(dialect["delimiter"])[0]
 
     def records(self) -> Iterator[tuple[int | None, str]]:
-        rows = count()
-        for line, cells, text in self._parsed():
-            yield next(rows) if self._is_sample(line, cells) else None, text
+        lines, passed = self.lines(), 0
+        for row, (first, last) in enumerate(batched(self._spans, 2, strict=True)):
+            if first > passed + 1:
+                yield None, "".join(islice(lines, first - passed - 1))
+            yield row, "".join(islice(lines, last - first + 1))
+            passed = last
+        yield None, "".join(lines)
 
     def around_label(self, record: str) -> tuple[str, str, str]:
         delimiter, body = self._dialect["delimiter"], record.rstrip("\r\n")
@@ -130,21 +137,13 @@ class DelimitedFile(TextFile):
     def _reader(self, lines: Iterable[str]) -> Any:
         return csv.reader(lines, skipinitialspace=True, strict=True, **self._dialect)
 
-    def _parsed(self) -> Iterator[tuple[int, list[str], str]]:
-        """Each record's first line, its cells and its text."""
-        taken: list[str] = []
-
-        def lines() -> Iterator[str]:
-            for line in self.lines():
-                taken.append(line)
-                yield line
-
-        start = 1
+    def _parsed(self) -> Iterator[tuple[int, int, list[str]]]:
+        """Each record's first line, its last line and its cells."""
+        reader, start = self._reader(self.lines()), 1
         try:
-            for cells in self._reader(lines()):
-                yield start, cells, "".join(taken)
-                start += len(taken)
-                taken.clear()
+            for cells in reader:
+                yield start, reader.line_num, cells
+                start = reader.line_num + 1
         except csv.Error as error:
             raise ValueError(
                 f"{self.path}, line {start}: a quote is not closed where its cell ends ({error})."
@@ -152,7 +151,7 @@ class DelimitedFile(TextFile):
 
     def _find_header(self, label: str) -> tuple[int, list[str]]:
         """The first record that names the labels beside something else."""
-        top = [(line, cells) for line, cells, _ in islice(self._parsed(), HEADER_WITHIN)]
+        top = [(line, cells) for line, _, cells in islice(self._parsed(), HEADER_WITHIN)]
         for line, cells in top:
             names = [name for name in map(folded_name, cells) if name]
             if folded_name(label) in names and len(names) > 1:
@@ -161,14 +160,12 @@ class DelimitedFile(TextFile):
         find_column(widest, label, "--label")
         raise ValueError(f"{self.path} has no named column beside {label!r}.")
 
-    def _is_sample(self, line: int, cells: list[str]) -> bool:
-        return line > self._header_line and any(map(str.strip, cells))
-
     def _rows(self, width: int) -> Iterator[list[str]]:
         short = []
-        for line, cells, _ in self._parsed():
-            if not self._is_sample(line, cells):
+        for line, last, cells in self._parsed():
+            if line <= self._header_line or not any(map(str.strip, cells)):
                 continue
+            self._spans.extend((line, last))
             if len(cells) > width and any(map(str.strip, cells[width:])):
                 raise ValueError(
                     f"{self.path}, line {line}: {len(cells)} cells, but the header on line "

@@ -1,5 +1,8 @@
 """Work that is spread over threads equals work done in turn, and leaves no trace."""
 
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -42,6 +45,23 @@ def test_a_large_result_can_be_surveyed_in_inference_mode():
 def test_a_failure_in_a_thread_is_raised():
     with pytest.raises(ZeroDivisionError):
         side_by_side(lambda part: 1 / (part - 7), [1] * 10)
+
+
+LATE_IMPORT = """
+import numpy, threadpoolctl
+from noisyfilter.runtime.threads import single_threaded_numpy
+with single_threaded_numpy():
+    import scipy.linalg
+with single_threaded_numpy():
+    pools = threadpoolctl.ThreadpoolController().select(prefix="libscipy_openblas")
+    print([pool["num_threads"] for pool in pools.info()])
+"""
+
+
+def test_an_openblas_that_is_loaded_later_is_limited_too():
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    printed = subprocess.check_output([sys.executable, "-c", LATE_IMPORT], env=environment)
+    assert b"2" not in printed
 
 
 def test_dbscan_over_many_classes_equals_scikit_learns_and_restores_faiss():

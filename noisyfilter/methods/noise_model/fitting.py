@@ -109,46 +109,46 @@ def likeliest_weights(
         belief = _belief(weights, terms[rates])
         joint = belief * chances[rates]
         total = joint.sum(dim=1, keepdim=True).clamp_(min=1e-30)
-        value = (counts * total.log()).sum(dim=(1, 2))
-        return [weights, value - WEIGHT_PENALTY * weights.square().sum(1), belief, joint / total]
+        value = (counts * total.log()).sum(dim=(1, 2)) - WEIGHT_PENALTY * weights.square().sum(1)
+        surprise = joint.div_(total).sub_(belief)
+        return [weights, value, *_newton_step(terms[rates], weights, belief, surprise, counts)]
 
-    rates = slice(0, len(terms))
-    weights, value, belief, posterior = best = evaluate(
-        start.expand(terms.shape[:2]).clone(), rates
-    )
+    weights, value, step, gain = best = evaluate(start.expand(terms.shape[:2]).clone(), slice(None))
     reach = torch.ones_like(value)
     for _ in range(MAX_STEPS):
-        step, gain = _newton_step(
-            terms[rates], weights[rates], belief[rates], posterior[rates], counts
-        )
         # A rate that cannot catch up with the best one needs no polishing.
-        unsettled = gain * reach[rates] >= SETTLED_GAIN * (1 + value.max() - value[rates])
+        unsettled = gain * reach >= SETTLED_GAIN * (1 + value.max() - value)
         if not (places := unsettled.nonzero()[:, 0].tolist()):
             break
-        step = step[places[0] : places[-1] + 1]
-        rates = slice(rates.start + places[0], rates.start + places[-1] + 1)
-        trial = evaluate(weights[rates] + step * reach[rates, None], rates)
+        rates = slice(places[0], places[-1] + 1)
+        trial = evaluate(weights[rates] + step[rates] * reach[rates, None], rates)
         better = trial[1] > value[rates]
         for kept, tried in zip(best, trial, strict=True):
-            is_better = better.view(-1, *[1] * (tried.ndim - 1))
-            torch.where(is_better, tried, kept[rates], out=kept[rates])
+            kept[rates] = tried.where(better.view(-1, *[1] * (tried.ndim - 1)), kept[rates])
         reach[rates] = torch.where(better, (2 * reach[rates]).clamp(max=1), reach[rates] / 4)
-    return weights, value, belief
+    return weights, value, _belief(weights, terms)
 
 
 def _newton_step(
     terms: torch.Tensor,
     weights: torch.Tensor,
     belief: torch.Tensor,
-    posterior: torch.Tensor,
+    surprise: torch.Tensor,
     counts: torch.Tensor | float,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Uphill even where the likelihood is not concave; and the gain that the step promises."""
-    flat = terms.flatten(2)
-    before, after = ((terms * part[:, None]).sum(dim=2) for part in (belief, posterior))
-    slope = (counts * (after - before)).sum(dim=2) - 2 * WEIGHT_PENALTY * weights
-    curvature = (flat * (counts * (belief - posterior)).flatten(1)[:, None]) @ flat.mT
-    curvature += counts * after @ after.mT - counts * before @ before.mT
+    """Uphill even where the likelihood is not concave; and the gain that the step promises.
+
+    ``surprise`` is what the given label adds to the belief.
+    """
+    weighted = terms * belief[:, None]
+    before = weighted.sum(dim=2)
+    shift = torch.mul(terms, surprise[:, None], out=weighted).sum(dim=2)
+    counted = counts * shift
+    slope = counted.sum(dim=2) - 2 * WEIGHT_PENALTY * weights
+    if isinstance(counts, torch.Tensor):
+        weighted *= counts
+    mixed = counted @ shift.add_(before, alpha=2).mT
+    curvature = (mixed + mixed.mT) / 2 - weighted.flatten(2) @ terms.flatten(2).mT
     spectrum, axes = torch.linalg.eigh(curvature.cpu())
     inverse = (axes / (spectrum.abs() + 2 * WEIGHT_PENALTY)[:, None]) @ axes.mT
     step = (inverse.to(slope.device) @ slope[:, :, None])[:, :, 0]

@@ -20,7 +20,7 @@ from noisyfilter.methods.signal import NO_SIGNAL, UNCERTAIN
 from noisyfilter.results.findings import Findings
 from noisyfilter.results.placing import Placement, place
 from noisyfilter.results.review import Review
-from noisyfilter.runtime.devices import with_room
+from noisyfilter.runtime.devices import take, with_room
 from noisyfilter.search import Space, choose_backend
 from noisyfilter.search.space import normalise_
 
@@ -152,7 +152,7 @@ def _arranged(
     shows_copies = embedding.source != "probabilities"
     merge = shows_copies and not getattr(method, "counts_copies", False)
     arrangement = team.lead(lambda: arrange(features, targets, groups, job.seed, merge))
-    features = features.index_select(0, arrangement.chosen.to(device))
+    features = take(features, arrangement.chosen.to(device))
     backend, tabular = choose_backend(job.search, device), embedding.source == "table"
     unit = normalise_(features)
     return Space(features, backend, job.seed, team, tabular, shows_copies, unit), arrangement

@@ -10,6 +10,7 @@ from noisyfilter.decide.survey import DUPLICATE_DISTANCE, are_duplicates
 from noisyfilter.embed import Embedding, Pass
 from noisyfilter.methods.noise_model.near_copies import NEARNESS
 from noisyfilter.results.findings import Splits
+from noisyfilter.runtime.devices import take
 from noisyfilter.search import Space, choose_backend
 from noisyfilter.search.space import normalise_
 
@@ -38,7 +39,7 @@ def find_leaks(job: Pass, embedding: Embedding | None) -> Splits | None:
 def _copy_groups(job: Pass, features: torch.Tensor, share: float) -> np.ndarray:
     alike = torch.zeros(len(features), dtype=torch.int64, device=features.device)
     chosen, stand_in = arrange(features, alike, alike, job.seed, merge=True)
-    distinct = features.index_select(0, chosen.to(features.device))
+    distinct = take(features, chosen.to(features.device))
     backend = choose_backend(job.search, features.device)
     space = Space(distinct, backend, job.seed, unit=normalise_(distinct))
     ids, distances = (column.cpu().numpy() for column in space.neighbours(NEIGHBOURS))

@@ -8,7 +8,7 @@ from noisyfilter.embed.contract import Pass
 from noisyfilter.embed.pca import Projection, principal_axes
 from noisyfilter.embed.scoring import ScoringSet, best_of
 from noisyfilter.embed.views import View, candidate_views, spread_of
-from noisyfilter.runtime.devices import with_room
+from noisyfilter.runtime.devices import take, with_room
 
 SAMPLE_ROWS, SCORING_ROWS = 6144, 2560
 COMPONENTS, MANY_CLASSES = 128, 100
@@ -27,7 +27,7 @@ def prepare(job: Pass, sample: torch.Tensor) -> View:
     scoring, views = scoring_set(job), list(candidate_views(sample, _device(job)))
 
     def score(view: View) -> float:
-        matrix = view.apply(sample.index_select(0, scoring.rows.to(sample.device)))
+        matrix = view.apply(take(sample, scoring.rows.to(sample.device)))
         return scoring.score(_projection(matrix, scoring)(matrix) if matrix.is_sparse else matrix)
 
     def choose() -> int:

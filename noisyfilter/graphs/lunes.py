@@ -12,8 +12,9 @@ import scipy.sparse
 import torch
 
 from noisyfilter.runtime.console import progress
-from noisyfilter.runtime.devices import tiles
+from noisyfilter.runtime.devices import take, tiles
 from noisyfilter.search import Space
+from noisyfilter.search.contract import offsets_to
 
 # Up to this many samples every pair is tested. Beyond it, the pairs in the neighbour lists are.
 EXACT_ROWS = 2000
@@ -81,7 +82,7 @@ def _listed_pairs(space: Space, ids: torch.Tensor) -> Iterator[_Block]:
     width = ids.shape[1]
     scratch = width * (3 * width + space.features.shape[1])
     for rows in progress(tiles(len(space), scratch, space.device), "Building the graph"):
-        offsets = space.offsets(rows, ids[rows])
+        offsets = offsets_to(take(space.features, rows), space.features, ids[rows])
         squared = torch.linalg.vecdot(offsets, offsets)
         between = squared[:, :, None] + squared[:, None]
         between.baddbmm_(offsets, offsets.mT, alpha=-2)

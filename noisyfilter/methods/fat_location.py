@@ -8,7 +8,7 @@ import torch
 
 from noisyfilter.graphs.lunes import list_length
 from noisyfilter.runtime.checks import check_number
-from noisyfilter.runtime.devices import tiles
+from noisyfilter.runtime.devices import take, tiles
 from noisyfilter.search import Space
 
 DROP = -1
@@ -68,9 +68,7 @@ class FatLocation:
         length: torch.Tensor,
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """For each edge: its fat location's commonest label, and whether it leads by enough."""
-        ids, distances = (
-            c.index_select(0, neighbour) for c in space.neighbours(list_length(space))
-        )
+        ids, distances = (take(c, neighbour) for c in space.neighbours(list_length(space)))
         inside = (distances <= length[:, None] * (1 + 1e-6)) & (ids != sample[:, None])
         counts = distances.new_zeros(len(ids), classes).scatter_(1, labels[neighbour, None], 1.0)
         best = counts.scatter_add_(1, labels[ids], inside.float()).topk(2)

@@ -80,6 +80,15 @@ class FaissCpu(Backend):
         nearest.finalize()
         return torch.from_numpy(nearest.I).to(points.device)
 
+    def distances(
+        self, queries: torch.Tensor, base: torch.Tensor, ids: torch.Tensor
+    ) -> torch.Tensor:
+        """Without a copy of each neighbour."""
+        faiss, squared = require("faiss", "cpu"), np.empty(ids.shape, np.float32)
+        arrays = [squared, *(part.cpu().contiguous().numpy() for part in (queries, base, ids))]
+        faiss.fvec_L2sqr_by_idx(*map(faiss.swig_ptr, arrays), base.shape[1], *ids.shape)
+        return torch.from_numpy(squared).sqrt_().to(queries.device)
+
     def run_all(self, work: Callable[[int], None], costs: Sequence[float]) -> None:
         # Around all threads, or one would put the settings back under another.
         with _in_blocks():

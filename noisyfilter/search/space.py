@@ -107,8 +107,7 @@ class Space:
         if len(short) * len(rows) <= EXACT_ROWS["cpu"] ** 2:  # Else a new search costs less.
             if len(short):
                 nearest = self.backend.search(part.features[short], part.features, k + 1)[1]
-                ids[short] = without_own(nearest, short)
-                distances[short] = torch.linalg.vector_norm(part.offsets(short, ids[short]), dim=2)
+                ids[short], distances[short] = part._measured(short, without_own(nearest, short))
             part.found = Neighbours(ids, distances)
         return part
 
@@ -142,19 +141,20 @@ class Space:
 
     def _searched(self, rows: torch.Tensor, k: int, plan: _Plan) -> torch.Tensor:
         groups, bases = plan
-        mine, ids = self.team.share(range(len(groups))), rows.new_empty(len(rows), k)
+        mine, ids = self.team.share(range(len(groups))), rows.new_empty(len(rows), k + 1)
 
         def search(part: int) -> None:
             if len(places := groups[mine[part]]):
-                (candidates, base), queries = bases(mine[part]), rows[places]
-                nearest = self.backend.search(take(self.features, queries), base, k + 1)[1]
-                ids[places] = without_own(lookup(candidates, nearest), queries)
+                (candidates, base), queries = bases(mine[part]), take(self.features, rows[places])
+                ids[places] = candidates.take(self.backend.search(queries, base, k + 1)[1])
 
         self.backend.run_all(search, [len(groups[group]) for group in mine])
         if self.team.size > 1:
             part = torch.cat([ids[groups[group]] for group in mine]) if mine else None
             ids[torch.cat(groups)] = self.team.gather(part, self.device)
-        return ids
+        for tile in tiles(len(rows), 8 * k, self.device):
+            ids[tile, :k] = without_own(ids[tile], rows[tile])
+        return ids[:, :k]
 
     def _exact_plan(self, queries: int, order: torch.Tensor | None = None) -> _Plan:
         pieces = self.team.size * -(-queries // QUERIES_PER_STEP)
@@ -175,22 +175,18 @@ class Space:
 
         def base(group: int) -> tuple[torch.Tensor, torch.Tensor]:
             candidates = torch.cat([members[cell] for cell in cells.probes[group]])
-            return candidates, self.features.index_select(0, candidates)
+            return candidates, take(self.features, candidates)
 
         return places.split(torch.bincount(cell_of).tolist()), base
 
     def _measured(self, rows: torch.Tensor, ids: torch.Tensor) -> Neighbours:
-        # Back ends subtract large squares, which leaves nothing of a short distance.
         distances = self.features.new_empty(ids.shape)
-        for tile in tiles(len(rows), 4 * ids.shape[1] * self.features.shape[1], self.device):
-            lengths = torch.linalg.vector_norm(self.offsets(rows[tile], ids[tile]), dim=2)
+        for tile in tiles(len(rows), 8 * ids.shape[1] + self.features.shape[1], self.device):
+            queries = take(self.features, rows[tile])
+            lengths = self.backend.distances(queries, self.features, ids[tile])
             distances[tile], order = lengths.sort(dim=1, stable=True)
             ids[tile] = ids[tile].gather(1, order)
         return Neighbours(ids, distances)
-
-    def offsets(self, rows: slice | torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
-        """The vectors from each of ``rows`` to its ``ids``: (rows, k, d)."""
-        return lookup(self.features, ids, dim=0).sub_(take(self.features, rows)[:, None])
 
 
 def middle(features: torch.Tensor) -> torch.Tensor:

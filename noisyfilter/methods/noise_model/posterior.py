@@ -1,5 +1,6 @@
 """The probability that each class label is wrong, averaged over noise processes and rates."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -19,6 +20,7 @@ from noisyfilter.methods.noise_model.pockets import with_pockets
 from noisyfilter.methods.noise_model.processes import Kind, noise_processes
 from noisyfilter.methods.signal import beats_chance
 from noisyfilter.runtime.devices import tiles
+from noisyfilter.runtime.threads import map_on
 from noisyfilter.search import Space
 
 # A new label that leans on the wrong one, and not on the features alone, must be this likely.
@@ -54,9 +56,8 @@ def class_posterior(
     leading = zip(fits, rates.leading(space.device), strict=True)
     used = [(each, chosen, weights) for each, (chosen, weights) in leading if len(chosen)]
     parts = tiles(len(labels), 64 * evidence.candidates.shape[1], space.device)
-    averages = Averages(
-        *map(torch.cat, zip(*(_averaged(used, doubt, rows) for rows in parts), strict=True))
-    )
+    found = map_on(space.device, partial(_averaged, used, doubt), parts)
+    averages = Averages(*map(torch.cat, zip(*found, strict=True)))
     sure = (_certainty(averages, evidence, used) > RELABEL_ABOVE) & ~evidence.remote
     score, rival, _, agreement, _ = averages
     has_signal = beats_chance(evidence.predicted, labels)

@@ -8,7 +8,8 @@ import torch
 from noisyfilter.embed.probe import Probe
 from noisyfilter.methods.noise_model.numbers.scales import Scales, typical
 from noisyfilter.methods.noise_model.numbers.sources import best_mix, plus, ridge, trees
-from noisyfilter.runtime.devices import tiles
+from noisyfilter.runtime.devices import take, tiles
+from noisyfilter.runtime.threads import map_on
 from noisyfilter.search import Space
 
 FIT_ROWS, LANDMARKS = 16_384, 512
@@ -93,14 +94,16 @@ def gather_evidence(space: Space, values: torch.Tensor, order: torch.Tensor) -> 
         trust = _trust(residuals / (terms * weights).sum(dim=2).exp())
     spread[fitted] = (terms * weights).sum(dim=2).exp() * factor
 
-    for tile in tiles(len(rest), 2 * LANDMARKS, space.device, at_least=8192):
-        rows, others = rest[tile], space.features[rest[tile]]
+    def predict(tile: slice) -> None:
+        rows, others = rest[tile], take(space.features, rest[tile])
         guesses = torch.stack([source.of_others(others) for source in sources], dim=2)
         predicted[rows] = (guesses * mix).sum(dim=2)
         terms, factor = model.terms(
             others, guesses, predicted[rows], [each.of_others(others) for each in local]
         )
         spread[rows] = (terms * weights).sum(dim=2).exp() * factor
+
+    list(map_on(space.device, predict, tiles(len(rest), 2 * LANDMARKS, space.device, 8192)))
     resolution = _resolution(targets)
     return NumberEvidence(scales, predicted, torch.hypot(spread, resolution), resolution)
 

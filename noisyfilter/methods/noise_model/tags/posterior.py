@@ -15,6 +15,7 @@ from noisyfilter.methods.noise_model.mixture import suspicion
 from noisyfilter.methods.noise_model.tags.evidence import TagEvidence
 from noisyfilter.methods.noise_model.tags.flips import flip_rates, logistic_weights
 from noisyfilter.runtime.isolation import shuffled_rows
+from noisyfilter.runtime.threads import map_on
 from noisyfilter.search import Space
 
 # People also put one tag in another's place, at these odds against the rarer of the single errors.
@@ -88,8 +89,7 @@ def tag_posterior(
 
 
 def _likelihood_ratios(evidence: TagEvidence, weights: torch.Tensor) -> tuple[torch.Tensor, Blamed]:
-    ratios, blamed = [], []
-    for rows in evidence.tiles(evidence.count):
+    def judge(rows: slice) -> tuple[torch.Tensor, list[torch.Tensor]]:
         found, size = evidence.entries(rows), rows.stop - rows.start
         log_odds = (found.terms @ weights).clamp(-15, 15)
         against = torch.where(found.present, -log_odds, log_odds).exp()
@@ -97,8 +97,11 @@ def _likelihood_ratios(evidence: TagEvidence, weights: torch.Tensor) -> tuple[to
         sums = against.new_zeros(2 * size).index_add_(0, slots, against)
         count = torch.bincount(found.places[found.present], minlength=size)
         # Had the true set one tag more, any of them might have been lost; and likewise for less.
-        ratios.append(sums.view(2, size) / (torch.stack([count, evidence.tags - count]) + 1))
+        ratios = sums.view(2, size) / (torch.stack([count, evidence.tags - count]) + 1)
         share = against / sums[slots]
         columns = found.places + rows.start, found.tags, found.present, share
-        blamed.append([column[share > LEAST_SHARE] for column in columns])
+        return ratios, [column[share > LEAST_SHARE] for column in columns]
+
+    parts = map_on(weights.device, judge, evidence.tiles(evidence.count))
+    ratios, blamed = zip(*parts, strict=True)
     return torch.cat(ratios, dim=1), Blamed(*map(torch.cat, zip(*blamed, strict=True)))

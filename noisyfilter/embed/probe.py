@@ -2,21 +2,20 @@
 
 from collections.abc import Callable
 from math import e, log2
-from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from noisyfilter.runtime.devices import dots, gram, take, tiles
+from noisyfilter.runtime.devices import dots, rough_products, take, tiles
 from noisyfilter.runtime.isolation import shuffled_rows
-from noisyfilter.runtime.threads import map_on, single_threaded_numpy
 
 MAX_LANDMARKS = 1024
 FIT_ROWS, FIT_ROWS_PER_OUTPUT = 65_536, 64
 # A focused fit draws the least clear rows FOCUS times as often as the clearest.
 FOCUSED_ROWS, FOCUS = 24_576, 3
-# Up to this many similarities are computed once and kept.
+# Up to this many similarities are computed once and kept. Beyond it, a sample
+# counts so little that rough products will do.
 KEPT_VALUES = 1 << 24
 # On large data, a leverage is taken from a sketch, to about a tenth of itself, unless it is high.
 SKETCH_ROWS, HIGH_LEVERAGE = 256, 0.15
@@ -58,24 +57,19 @@ class Probe:
     def fit(self, outputs: Any) -> Ridge:
         """``outputs`` is a sparse matrix with a row a sample."""
         device, fitted = self._features.device, self.fitted.sort().values
-        known = outputs[fitted.cpu().numpy()]
-
-        def moments(tile: slice) -> list[np.ndarray]:
+        known, sums = outputs[fitted.cpu().numpy()], np.zeros((outputs.shape[1], self.width), "f")
+        gram, total = self._features.new_zeros(self.width, self.width), torch.zeros(())
+        for tile in tiles(len(fitted), 2 * self.width, device):
             values = self.expanded(tile if len(fitted) == len(self.is_fitted) else fitted[tile])
-            whole = [values.sum(dim=0), *([] if self._spectrum else [gram(values)])]
-            return [known[tile].T @ values.cpu().numpy(), *(part.cpu().numpy() for part in whole)]
-
-        with single_threaded_numpy():
-            parts = map_on(device, moments, tiles(len(fitted), 2 * self.width, device))
-            added = next(parts)
-            # NumPy adds them up, since torch would wake threads that spin beside the busy ones.
-            for part in parts:
-                added = [iadd(*pair) for pair in zip(added, part, strict=True)]
-        sums, total, *products = (torch.from_numpy(part).float().to(device) for part in added)
+            sums += known[tile].T @ values.cpu().numpy()
+            total = total + values.sum(dim=0)
+            if self._spectrum is None:
+                with rough_products(self.is_large):
+                    _add_lower_triangle(gram, values)
         # In float32 the small eigenvalues blur, and twice as many clean labels get flagged.
-        self._spectrum = self._spectrum or torch.linalg.eigh(products[0].cpu().double())
-        mean = torch.from_numpy(known.sum(axis=0) / len(fitted)).to(sums)
-        centred = sums - mean[:, None] * total
+        self._spectrum = self._spectrum or torch.linalg.eigh(gram.cpu().double())
+        mean = torch.from_numpy(known.sum(axis=0) / len(fitted)).to(gram)
+        centred = torch.from_numpy(sums).to(device) - mean[:, None] * total
         variance = np.square(known.data, dtype=float).sum() - len(fitted) * float(mean @ mean)
         spectrum, axes = self._spectrum
         basis = _ridge_basis(spectrum, axes, centred, variance, len(fitted))
@@ -116,7 +110,8 @@ class Ridge(NamedTuple):
     def _leverages(self, values: torch.Tensor) -> torch.Tensor:
         if not self.probe.is_large or len(self.basis) <= SKETCH_ROWS:
             return _squared_lengths(values, self.basis)
-        leverages = _squared_lengths(values, self.sketch)
+        with rough_products():
+            leverages = _squared_lengths(values, self.sketch)
         high = (leverages > HIGH_LEVERAGE).nonzero()[:, 0]
         return leverages.index_put_((high,), _squared_lengths(take(values, high), self.basis))
 
@@ -141,6 +136,13 @@ def entries(
     part = matrix[rows if isinstance(rows, slice) else rows.cpu().numpy()].tocoo()
     places, columns, values = (torch.tensor(a).to(device) for a in (part.row, part.col, part.data))
     return places.long(), columns.long(), values
+
+
+def _add_lower_triangle(gram: torch.Tensor, values: torch.Tensor) -> None:
+    """The decomposition reads no more of it."""
+    for start in range(0, len(gram), 256):
+        block = slice(start, start + 256)
+        gram[start:, block].addmm_(values[:, start:].T, values[:, block])
 
 
 class Centred:

@@ -67,19 +67,11 @@ def dots(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.conv2d(image, second[:, :, None, None])[0, :, :, 0].T
 
 
-def gram(matrix: torch.Tensor) -> torch.Tensor:
-    """``matrix.T @ matrix``. NumPy knows that it is symmetric, and computes only half."""
-    if matrix.device.type != "cpu":
-        return matrix.T @ matrix
-    values = matrix.numpy()
-    return torch.from_numpy(values.T @ values)
-
-
 @contextmanager
-def rough_products() -> Iterator[None]:
+def rough_products(wanted: bool = True) -> Iterator[None]:
     """Multiply in bfloat16 and add up in float32, on a CPU that can. It takes half the time."""
     mkldnn: Any = torch.backends.mkldnn
-    own = [(part, part.fp32_precision) for part in (mkldnn.conv, mkldnn.matmul)]
+    own = [(part, part.fp32_precision) for part in (mkldnn.conv, mkldnn.matmul) if wanted]
     try:
         for part, _ in own:
             part.fp32_precision = "bf16"

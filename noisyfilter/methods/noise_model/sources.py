@@ -13,7 +13,6 @@ from noisyfilter.methods.noise_model.near_copies import SPARE_NEIGHBOURS, withou
 from noisyfilter.methods.noise_model.pockets import agreeing_lead
 from noisyfilter.methods.outliers import NEIGHBOURS as REACH_NEIGHBOURS
 from noisyfilter.runtime.devices import tiles
-from noisyfilter.runtime.threads import map_on
 from noisyfilter.search import Space
 
 # Only each sample's likeliest classes are kept, so memory does not follow the number of classes.
@@ -98,8 +97,7 @@ class Sources:
             found = space.neighbours_of(rows, NEIGHBOURS + SPARE_NEIGHBOURS)
             ids, distances = without_copies(found, labels, rows, NEIGHBOURS)
         parts = tiles(len(ids), 2 * self._ridge.probe.width + 3 * self.classes, ids.device, 256)
-        asked = [(part if rows is None else rows[part], ids[part]) for part in parts]
-        opinions = map_on(ids.device, lambda part: self._on(*part), asked)
+        opinions = [self._on(part if rows is None else rows[part], ids[part]) for part in parts]
         reach = distances[:, :REACH_NEIGHBOURS][:, -1]
         candidates, sources, lead = map(torch.cat, zip(*opinions, strict=True))
         rows = torch.arange(len(ids), device=ids.device) if rows is None else rows

@@ -96,6 +96,16 @@ def corrupt_tags(truth: np.ndarray, share: float, seed: int = 0) -> np.ndarray:
     return given
 
 
+def swap_tags(truth: np.ndarray, share: float, seed: int = 0) -> np.ndarray:
+    """A share of the rows has another tag in place of one of its own."""
+    rng, given = np.random.default_rng(seed), truth.copy()
+    for row in rng.choice(len(truth), round(share * len(truth)), replace=False):
+        own, others = (np.flatnonzero(truth[row] == now) for now in (1, 0))
+        if len(own) and len(others):
+            given[row, [rng.choice(own), rng.choice(others)]] = 0, 1
+    return given
+
+
 def corrupt_numbers(truth: np.ndarray, share: float, seed: int = 0) -> np.ndarray:
     """A share of the rows takes another row's value, at least one standard deviation away."""
     rng, given = np.random.default_rng(seed), truth.copy()

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.metrics import average_precision_score
 
 import noisyfilter as nf
-from data import arguments, corrupt_numbers, corrupt_tags, f1, load, table
+from data import arguments, corrupt_numbers, corrupt_tags, f1, load, swap_tags, table
 from timing import quiet
 
 # Name, inputs, true targets and given targets.
@@ -20,6 +20,19 @@ def tags(root: Path) -> Iterator[Case]:
     for name in TAG_SETS:
         x, truth = load(root, f"multilabel/{name}")
         yield name, x, truth, corrupt_tags(truth, 0.2)
+
+
+def swapped_tags(root: Path) -> Iterator[Case]:
+    for name, x, truth, _ in tags(root):
+        yield name, x, truth, swap_tags(truth, 0.1)
+
+
+def single_tags(root: Path) -> Iterator[Case]:
+    """The panel's sets of three classes or more, with each row's class as its only tag."""
+    for path in sorted(root.glob("panel/*.npz")):
+        x, classes = load(path.parent, path.stem)
+        if (truth := (classes[:, None] == np.unique(classes)).astype(int)).shape[1] > 2:
+            yield path.stem, x, truth, swap_tags(truth, 0.1)
 
 
 def airquality(root: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -79,6 +92,8 @@ def further_tags(root: Path) -> Iterator[Case]:
 
 SETS: dict[str, tuple[str, Callable[[Path], Iterator[Case]]]] = {
     "tags": ("multilabel", tags),
+    "swapped-tags": ("multilabel", swapped_tags),
+    "single-tags": ("multilabel", single_tags),
     "numbers": ("regression", numbers),
     "further-tags": ("multilabel", further_tags),
     "further-numbers": ("regression", further_numbers),

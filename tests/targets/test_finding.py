@@ -8,7 +8,7 @@ import torch
 from sklearn.linear_model import Ridge
 
 import noisyfilter as nf
-from helpers import f1, measured, tagged
+from helpers import blobs, f1, measured, tagged
 from noisyfilter.methods.noise_model.tags.evidence import BLIND_TERMS, TagEvidence
 from noisyfilter.search import Space
 
@@ -58,6 +58,21 @@ def test_missing_and_extra_tags_have_their_own_rates(lost):
     _, missing, extra = result._findings.tag_counts().sum(axis=1)
     assert (missing if lost else extra) == pytest.approx(flipped.sum(), rel=0.25)
     assert (extra if lost else missing) < 0.15 * flipped.sum()
+
+
+@pytest.mark.parametrize(("tags", "companions"), [(3, 0), (8, 0), (8, 2)])
+def test_a_tag_in_its_rivals_place_is_found_with_the_right_suggestion(tags, companions, device):
+    rivals, others = blobs(0.1, (960 // tags,) * tags), tagged(0, 960, 2)
+    x = np.hstack([rivals.x, others.x[:, :companions]])
+    given, truth = (
+        np.hstack([np.eye(tags)[labels], others.truth[:, :companions]])
+        for labels in (rivals.given, rivals.truth)
+    )
+    result = nf.detect(x, given, task="multilabel", device=device)
+    assert f1(result.flagged, rivals.wrong) > 0.9
+    assert (result.suggested == truth).all(axis=1)[result.flagged].mean() > 0.95
+    assert (result.labels == truth)[~rivals.wrong].mean() > 0.999
+    assert nf.detect(x, truth, task="multilabel", device=device).flagged.mean() < 0.01
 
 
 def test_what_other_tags_say_equals_refitting_without_the_sample():

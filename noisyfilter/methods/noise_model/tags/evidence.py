@@ -31,6 +31,11 @@ class Entries(NamedTuple):
     weight: torch.Tensor
     terms: torch.Tensor
 
+    @property
+    def blind(self) -> Entries:
+        """With no word from the sample's other tags."""
+        return self._replace(terms=self.terms[:, :BLIND_TERMS])
+
 
 class TagEvidence:
     """``given`` is a sparse (samples, tags) matrix, with the commonest tags first.

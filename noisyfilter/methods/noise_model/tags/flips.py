@@ -12,7 +12,7 @@ import torch
 
 from noisyfilter.methods.noise_model.fitting import RATES, WEIGHT_PENALTY, likeliest_weights
 from noisyfilter.methods.noise_model.mixture import mixture_rates
-from noisyfilter.methods.noise_model.tags.evidence import BLIND_TERMS, Entries
+from noisyfilter.methods.noise_model.tags.evidence import Entries
 
 # The noise processes: the share of the errors that are missing tags, and a penalty in nats.
 MISSING_SHARES, PENALTIES = (0.5, 0.25, 0.75, 0.02, 0.98), (0.0, 2.0, 2.0, 3.0, 3.0)
@@ -40,7 +40,7 @@ def flip_rates(found: Entries, samples: int, explained: float) -> Flips:
     """From the entries of so many samples. A sample's other tags may be wrong too, so they have
     no say in this.
     """
-    blind = found._replace(terms=found.terms[:, :BLIND_TERMS])
+    blind = found.blind
     log_odds = blind.terms @ logistic_weights(blind, samples, torch.full((2,), ALLOWANCE))
     # Entries with about the same odds are fitted as one.
     low, high = log_odds.aminmax()

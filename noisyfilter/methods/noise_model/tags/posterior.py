@@ -14,8 +14,8 @@ from noisyfilter.methods.noise_model.knowledge import Knowledge
 from noisyfilter.methods.noise_model.mixture import suspicion
 from noisyfilter.methods.noise_model.tags.evidence import TagEvidence
 from noisyfilter.methods.noise_model.tags.flips import flip_rates, logistic_weights
+from noisyfilter.runtime.devices import take
 from noisyfilter.runtime.isolation import shuffled_rows
-from noisyfilter.runtime.threads import map_on
 from noisyfilter.search import Space
 
 # People also put one tag in another's place, at these odds against the rarer of the single errors.
@@ -25,7 +25,10 @@ LEAST_SHARE = 1e-3
 
 
 class Blamed(NamedTuple):
-    """Entries, each with its ``share`` of the blame among its sample's absent or present tags."""
+    """Entries, each with its ``share`` of the blame among its sample's absent or present tags.
+
+    The share has two columns: beside the sample's other tags, and by the features alone.
+    """
 
     rows: torch.Tensor
     tags: torch.Tensor
@@ -35,11 +38,14 @@ class Blamed(NamedTuple):
 
 @dataclass(frozen=True)
 class TagMixture:
-    """A set is right, lacks a tag, has one too many, or both.
+    """A set is right, lacks a tag, has one too many, both, or one in its rival's place.
+
+    Rivals seldom go together, so each explains the other's absence. Only the features can tell
+    that they were swapped.
 
     Attributes:
-        ratios: (2, samples): the likelihood ratios of a missing and of an extra tag.
-        counts: (rates, 2): how many of each an average sample has.
+        ratios: (3, samples): the likelihood ratios of a missing tag, an extra one and a rival.
+        counts: (rates, 2): how many missing and extra tags an average sample has.
     """
 
     ratios: torch.Tensor
@@ -48,9 +54,9 @@ class TagMixture:
 
     def columns(self, rates: Rows, rows: Rows) -> torch.Tensor:
         odds, ratios = self.counts[rates].expm1()[..., None], self.ratios[:, rows]
-        together = odds.prod(dim=1, keepdim=True) + SWAP_ODDS * odds.amin(dim=1, keepdim=True)
-        both = together * ratios.prod(dim=0)
-        joint = torch.cat([torch.ones_like(both), odds * ratios, both], dim=1)
+        swap = SWAP_ODDS * odds.amin(dim=1, keepdim=True)
+        both = (odds.prod(dim=1, keepdim=True) + swap) * ratios[:2].prod(dim=0)
+        joint = torch.cat([torch.ones_like(both), odds * ratios[:2], both, swap * ratios[2]], dim=1)
         return joint / joint.sum(dim=1, keepdim=True)
 
 
@@ -63,13 +69,17 @@ def tag_posterior(
     sample = shuffled_rows(len(labels), space.seed, space.device)[:FIT_ROWS]
     evidence = TagEvidence(space, given[:, order].astype(np.float32), sample, landmarks)
     flips = flip_rates(evidence.fitted, len(sample), evidence.explained)
-    weights = logistic_weights(evidence.fitted, len(sample), flips.likeliest)
-    ratios, (rows, tags, present, share) = _likelihood_ratios(evidence, weights)
+    weights = [
+        logistic_weights(found, len(sample), flips.likeliest)
+        for found in (evidence.fitted, evidence.fitted.blind)
+    ]
+    ratios, (rows, tags, present, share) = _likelihood_ratios(evidence, *weights)
     mixtures = [TagMixture(ratios, *process) for process in zip(*flips, strict=True)]
-    agreement, explained = 1 / (1 + ratios.mean(dim=0)), evidence.explained
+    agreement, explained = 1 / (1 + ratios[:2].mean(dim=0)), evidence.explained
     score, kinds, rates = suspicion(mixtures, agreement, explained, sample, labels, knowledge)
 
-    blame = share * (kinds[:2] + kinds[2])[present.long(), rows]
+    blame = share[:, 0] * (kinds[:2] + kinds[2])[present.long(), rows]
+    blame += share[:, 1] * kinds[3, rows]
     chance = blame * score[rows]
     is_sure = chance > RELABEL_ABOVE
     # A sample is mended only if that leaves it in too little doubt to mask.
@@ -88,20 +98,24 @@ def tag_posterior(
     return LabelPosterior(score, rival, sure, agreement, rates, explained > 0, blame=matrix(blame))
 
 
-def _likelihood_ratios(evidence: TagEvidence, weights: torch.Tensor) -> tuple[torch.Tensor, Blamed]:
-    def judge(rows: slice) -> tuple[torch.Tensor, list[torch.Tensor]]:
+def _likelihood_ratios(
+    evidence: TagEvidence, weights: torch.Tensor, blind_weights: torch.Tensor
+) -> tuple[torch.Tensor, Blamed]:
+    ratios, blamed = [], []
+    for rows in evidence.tiles(evidence.count):
         found, size = evidence.entries(rows), rows.stop - rows.start
-        log_odds = (found.terms @ weights).clamp(-15, 15)
-        against = torch.where(found.present, -log_odds, log_odds).exp()
+        # Rivals compete for one place, so their odds are the ratio of their probabilities.
+        as_rival = torch.nn.functional.logsigmoid(found.blind.terms @ blind_weights)
+        log_odds = torch.stack([found.terms @ weights, as_rival], dim=1)
+        against = torch.where(found.present[:, None], -log_odds, log_odds).clamp(-15, 15).exp()
         slots = found.places + size * found.present
-        sums = against.new_zeros(2 * size).index_add_(0, slots, against)
+        sums = against.new_zeros(2 * size, 2).index_add_(0, slots, against)
         count = torch.bincount(found.places[found.present], minlength=size)
         # Had the true set one tag more, any of them might have been lost; and likewise for less.
-        ratios = sums.view(2, size) / (torch.stack([count, evidence.tags - count]) + 1)
-        share = against / sums[slots]
+        single, blind = sums.T.view(2, 2, size) / (torch.stack([count, evidence.tags - count]) + 1)
+        ratios.append(torch.vstack([single, blind.prod(dim=0)]))
+        share = against / take(sums, slots)
+        kept = share.amax(dim=1) > LEAST_SHARE
         columns = found.places + rows.start, found.tags, found.present, share
-        return ratios, [column[share > LEAST_SHARE] for column in columns]
-
-    parts = map_on(weights.device, judge, evidence.tiles(evidence.count))
-    ratios, blamed = zip(*parts, strict=True)
+        blamed.append([column[kept] for column in columns])
     return torch.cat(ratios, dim=1), Blamed(*map(torch.cat, zip(*blamed, strict=True)))

@@ -96,6 +96,15 @@ def test_overlap_is_not_taken_for_noise(classes, gap):
     assert nf.detect(data.x, data.given).flagged.mean() <= 0.05
 
 
+def test_overlap_among_a_few_similar_classes_is_not_taken_for_peoples_errors():
+    labels, flagged = np.arange(4000) % 10, []
+    centres = np.eye(10)[labels] * np.where(labels < 4, 2, 20)[:, None]
+    for rng in map(np.random.default_rng, range(5)):
+        x = centres + rng.normal(size=(4000, 10)) * rng.lognormal(0, 0.5, (4000, 1))
+        flagged.append(nf.detect(x, labels, embed=None).flagged.mean())
+    assert np.mean(flagged) < 0.01
+
+
 def test_leaves_overlap_alone_and_says_when_the_rate_is_uncertain():
     assert untouched(nf.detect(*blobs(0, (300,) * 8, gap=2)[:2]))
     with pytest.warns(UserWarning, match="overlap.*uncertain"):

@@ -168,7 +168,8 @@ def _log_posterior(profiles: list[Profile], rates: np.ndarray, preference: float
     merit = (level + HUMAN_SEPARATION_PRIOR * separation)[:, 1:]
     expected = HUMAN_RATIO * (given_noise * rates[:, 1:]).sum()
     human_merit = merit[human] - (np.log(rates[human, 1:] / expected) / HUMAN_SPREAD) ** 2 / 2
-    human_merit -= imitation[human] * overlap[human, 1:] ** 2
+    # People err in every class, and overlap keeps to the similar ones.
+    human_merit -= imitation[human] * overlap[human, 1:] ** 2 / profiles[human].evenness
     log_odds = human_merit.max() - (given_noise * merit).sum()
     weights[:, 1:] += log_expit(-log_odds)
     weights[human, 1:] = noisy + log_expit(log_odds) + log_softmax(human_merit)

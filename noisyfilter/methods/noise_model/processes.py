@@ -57,6 +57,12 @@ class Process:
         true, shape = self.evidence.predicted[self.evidence.sample], self.transitions
         return 1 / float(self.exposure @ (shape.proneness / shape.ceiling)[true])
 
+    @property
+    def evenness(self) -> float:
+        """The geometric mean of the classes' rates, over their arithmetic mean."""
+        proneness, shares = self.transitions.proneness, self.evidence.shares
+        return float((proneness.log() @ shares).exp() / (proneness @ shares))
+
     def error_rates(self, rates: torch.Tensor, true: torch.Tensor, rows: Rows) -> torch.Tensor:
         """P(wrong label) for each rate, if the classes of ``rows`` are ``true`` (columns, rows)."""
         by_class = self._class_rates(rates)

@@ -75,21 +75,21 @@ def gather_evidence(
 ) -> Evidence:
     order = shuffled_rows(len(labels), space.seed, labels.device)
     sample, features = order[:FIT_ROWS], narrowed(space.features, order[:FIT_ROWS])
+    is_screened = len(labels) > screening.SCREEN_ABOVE
+    landmarks = min(landmarks, screening.LANDMARKS) if is_screened else landmarks
     sources = Sources(space, labels, Discriminant(features, labels, order), pred_probs, landmarks)
 
     def weigh(opinions: Opinions) -> torch.Tensor:
         return _source_weights(opinions.sources, opinions.candidates, labels, sample)
 
-    if len(labels) > screening.SCREEN_ABOVE:
+    if is_screened:
         mixed = screening.screened(sources, order, len(sample), weigh)
     else:
         sources.grow_forest(order)
         opinions = sources.on()
         mixed = opinions.mixed(weigh(opinions.take(sample)))
     candidates, support, linear, lead, reach = mixed
-    remote = reach > REMOTE * usual_reach(
-        reach[sample] if len(labels) > screening.SCREEN_ABOVE else reach
-    )
+    remote = reach > REMOTE * usual_reach(reach[sample] if is_screened else reach)
     return Evidence(labels, candidates, support, linear, features, sample, lead, remote)
 
 

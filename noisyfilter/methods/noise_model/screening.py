@@ -20,6 +20,8 @@ from noisyfilter.search.space import without_own
 
 # Up to this many rows, all sources judge every one.
 SCREEN_ABOVE = 10_000
+# Beyond it, a probe with more landmarks takes longer and finds next to nothing more.
+LANDMARKS = 768
 # Settling labels may hide this share of those that the sources dispute.
 MISSED_SHARE = 0.005
 LEAST_DONORS = 20

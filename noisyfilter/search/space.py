@@ -141,20 +141,19 @@ class Space:
 
     def _searched(self, rows: torch.Tensor, k: int, plan: _Plan) -> torch.Tensor:
         groups, bases = plan
-        mine, ids = self.team.share(range(len(groups))), rows.new_empty(len(rows), k + 1)
+        mine, ids = self.team.share(range(len(groups))), rows.new_empty(len(rows), k)
 
         def search(part: int) -> None:
             if len(places := groups[mine[part]]):
-                (candidates, base), queries = bases(mine[part]), take(self.features, rows[places])
-                ids[places] = candidates.take(self.backend.search(queries, base, k + 1)[1])
+                (candidates, base), queries = bases(mine[part]), rows[places]
+                nearest = self.backend.search(take(self.features, queries), base, k + 1)[1]
+                ids[places] = without_own(lookup(candidates, nearest), queries)
 
         self.backend.run_all(search, [len(groups[group]) for group in mine])
         if self.team.size > 1:
             part = torch.cat([ids[groups[group]] for group in mine]) if mine else None
             ids[torch.cat(groups)] = self.team.gather(part, self.device)
-        for tile in tiles(len(rows), 8 * k, self.device):
-            ids[tile, :k] = without_own(ids[tile], rows[tile])
-        return ids[:, :k]
+        return ids
 
     def _exact_plan(self, queries: int, order: torch.Tensor | None = None) -> _Plan:
         pieces = self.team.size * -(-queries // QUERIES_PER_STEP)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn import datasets
+from sklearn.decomposition import PCA
 
 import noisyfilter as nf
 import peer
@@ -34,6 +35,9 @@ def main_cases(root: Path) -> Iterator[Case]:
 def weak_cases(root: Path) -> Iterator[Case]:
     yield "yeast", *load(root, "yeast"), ("clean", "sym15")
     yield "cifar10", *load(root, "cifar10"), ("clean",)
+    x, truth = load(root, "fashion")
+    components = PCA(12, random_state=0).fit_transform(x.reshape(len(x), -1).astype(np.float32))
+    yield "fashion, 12 components", components, truth, ("clean", "sym15")
     rng = np.random.default_rng(0)
     yield "no signal", rng.normal(size=(5000, 32)), rng.integers(0, 10, 5000), ("clean",)
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from noisyfilter.data.columns import read_columns
@@ -54,6 +54,7 @@ CELLS = st.text(st.sampled_from('ab 0,;"\n\t|é='), max_size=6).map(lambda text:
 
 
 @given(st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=3, max_size=8), st.sampled_from(",;\t"))
+@example([("xx", "xx", 'x;"\nx'), ("xx", "xx", "xx"), ("xx", "xx", "xx")], ",")
 def test_a_copy_differs_only_where_asked_as_pandas_reads_it(rows, delimiter):
     frame = pd.DataFrame(rows, columns=["before", "label", "after"])
     with tempfile.TemporaryDirectory() as folder:

@@ -31,7 +31,7 @@ class DelimitedFile(TextFile):
     def parse(self, label: str) -> Any:
         pandas, arrow = require("pandas", "report"), require("pyarrow", "report")
         csv.field_size_limit(MAX_BYTES - 1)
-        self._dialect = self._sniffed()
+        self._dialect = self._sniffed(label)
         self._header_line, header = self._find_header(label)
         # The first and the last line of each sample, so that a copy need not parse them again.
         self._spans = array("q")
@@ -112,11 +112,14 @@ class DelimitedFile(TextFile):
         written = delimiter.join(pieces[first:last]).lstrip(" ")
         return body[: stop - len(written)], written, body[stop:] + end
 
-    def _sniffed(self) -> dict[str, Any]:
+    def _sniffed(self, label: str) -> dict[str, Any]:
         duckdb = require("duckdb", "report")
         options = "all_varchar = true, null_padding = true, ignore_errors = true"
         # DuckDB wants UTF-8 with one kind of line end, and takes a file's name for a pattern.
         text = "".join(line.rstrip("\r\n") + "\n" for line in islice(self.lines(), SNIFFED_LINES))
+        # Delimiters inside quoted cells can mislead DuckDB, and the header mostly leaves no choice.
+        if len(fitting := _header_delimiters(text, label)) == 1:
+            options += f", delim = '{fitting[0]}'"
         with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
             (sample := Path(folder, "sample.csv")).write_bytes(text.encode())
             query = f"SELECT Delimiter, Quote, Escape FROM sniff_csv(?, {options})"
@@ -150,11 +153,9 @@ class DelimitedFile(TextFile):
             ) from None
 
     def _find_header(self, label: str) -> tuple[int, list[str]]:
-        """The first record that names the labels beside something else."""
         top = [(line, cells) for line, _, cells in islice(self._parsed(), HEADER_WITHIN)]
         for line, cells in top:
-            names = [name for name in map(folded_name, cells) if name]
-            if folded_name(label) in names and len(names) > 1:
+            if _is_header(cells, label):
                 return line, cells
         widest = max((cells for _, cells in top), key=len, default=[])
         find_column(widest, label, "--label")
@@ -180,3 +181,19 @@ class DelimitedFile(TextFile):
                 f"{len(short):,} row(s) have fewer cells than the header, the first on line "
                 f"{short[0]}. Their last cells count as empty."
             )
+
+
+def _is_header(cells: list[str], label: str) -> bool:
+    """Whether they name the labels beside something else."""
+    names = [name for name in map(folded_name, cells) if name]
+    return folded_name(label) in names and len(names) > 1
+
+
+def _header_delimiters(text: str, label: str) -> list[str]:
+    """Those under which the text has a header."""
+
+    def has_header(delimiter: str) -> bool:
+        records = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        return any(_is_header(cells, label) for cells in islice(records, HEADER_WITHIN))
+
+    return list(filter(has_header, ",;\t|"))

@@ -15,6 +15,7 @@ import noisyfilter as nf
 from data import clusters, corrupt, f1, table
 from noisyfilter import pipeline
 from noisyfilter.decide import judging
+from noisyfilter.embed import probe
 from noisyfilter.methods import noise_model
 from noisyfilter.search import cells, space
 
@@ -88,7 +89,7 @@ def main() -> None:
             "embed": 2 * rows * width * (kept if kept < width else 1),
             "order": 2 * rows * kept,
             "search": 2 * rows * kept * (rows**0.5 + cells.MIN_CANDIDATES),
-            "evidence": 2 * rows * noise_model.screening.LANDMARKS * (kept + 1000),
+            "evidence": 2 * rows * probe.MAX_LANDMARKS * (kept + 1000),
         }
         print(f"\n{rows:,} x {width}, {result.search}, F1 {f1(result.flagged, given != truth):.3f}")
         lines = (

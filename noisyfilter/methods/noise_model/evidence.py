@@ -10,7 +10,7 @@ import torch
 from noisyfilter.embed.probe import MAX_LANDMARKS
 from noisyfilter.methods.noise_model import screening
 from noisyfilter.methods.noise_model.discriminant import Discriminant, narrowed
-from noisyfilter.methods.noise_model.sources import Opinions, Sources
+from noisyfilter.methods.noise_model.sources import FEW_CLASSES, Opinions, Sources
 from noisyfilter.methods.outliers import REMOTE, usual_reach
 from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import Space
@@ -76,7 +76,8 @@ def gather_evidence(
     order = shuffled_rows(len(labels), space.seed, labels.device)
     sample, features = order[:FIT_ROWS], narrowed(space.features, order[:FIT_ROWS])
     is_screened = len(labels) > screening.SCREEN_ABOVE
-    landmarks = min(landmarks, screening.LANDMARKS) if is_screened else landmarks
+    if is_screened and int(labels.max()) < FEW_CLASSES:
+        landmarks = min(landmarks, screening.LANDMARKS)
     sources = Sources(space, labels, Discriminant(features, labels, order), pred_probs, landmarks)
 
     def weigh(opinions: Opinions) -> torch.Tensor:

@@ -33,18 +33,18 @@ class Profile(NamedTuple):
     """How well a process explains the evidence's sample, with one entry for each rate.
 
     Attributes:
+        evenness: 1 if all classes are as prone to errors, and near 0 if only a few are.
         noise_rate: The share of all labels that is wrong.
         overlap: How mixed the true classes are where the process acts, from 0 to 1 (chance).
         score: (rates, samples): the probability that each label is wrong.
-        evenness: 1 if all classes are as prone to errors, and near 0 if only a few are.
     """
 
     kind: Kind
+    evenness: float
     log_likelihood: np.ndarray
     noise_rate: np.ndarray
     overlap: np.ndarray
     score: np.ndarray
-    evenness: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def fit(process: Process, uniform: Fit | None = None) -> Fit:
     overlap = impurity @ process.exposure / (1 - sizes.square().sum(dim=1)).clamp(min=1e-6)
     score = Joint(belief, belief * right, belief * wrong).score
     columns = (column.cpu().numpy() for column in (log_likelihood, noise_rate, overlap, score))
-    profile = Profile(process.kind, *columns)._replace(evenness=process.evenness)
+    profile = Profile(process.kind, process.evenness, *columns)
     return Fit(process, rates, weights, impurity, profile)
 
 

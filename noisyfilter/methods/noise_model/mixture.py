@@ -67,7 +67,7 @@ def suspicion(
     profiles: list[Profile] = []
     for each, score in zip(mixtures, scores(sample), strict=True):
         parts = each.log_likelihood.cpu(), score.mean(dim=1), overlap, score
-        profiles.append(Profile(Kind.UNIFORM, *(part.numpy() for part in parts)))
+        profiles.append(Profile(Kind.UNIFORM, 1.0, *(part.numpy() for part in parts)))
     (reviewed, wrong), verdicts = knowledge.verdicts(labels), None
     if len(reviewed):
         verdicts = Verdicts(*(p.cpu().numpy() for p in (scores(reviewed), doubt[reviewed], wrong)))

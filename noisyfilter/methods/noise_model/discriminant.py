@@ -70,18 +70,23 @@ class Discriminant:
         own = torch.arange(len(nearest), device=nearest.device)
         return torch.cat([own[:, None], without_own(nearest, own)], dim=1)
 
+    def logits(self, rows: Rows) -> torch.Tensor:
+        """Roughly, of all classes. The sample's own class has its mean without the sample."""
+        points, given = self._whitened(rows), self._labels[rows, None]
+        # Squared distances to the means, in two parts: one for each class, and one they share.
+        with rough_products():
+            lengths = dots(points, -2 * self._means).add_(self._norms)
+        shared = torch.linalg.vector_norm(points, dim=1, keepdim=True).square()
+        own = (lengths.gather(1, given) + shared) * self._growth[given].square() - shared
+        return lengths.scatter_(1, given, own).mul_(-self._count / 2)
+
     def lead(self) -> torch.Tensor:
         """For every row, the log odds of its given class over the likeliest other."""
-        labels, lead = self._labels, self._means.new_empty(len(self._labels))
-        for rows in self._tiles(len(labels)):
-            points, given = self._whitened(rows), labels[rows, None]
-            # Squared distances to the means, in two parts: one for each class, and one they share.
-            with rough_products():
-                lengths = dots(points, -2 * self._means).add_(self._norms)
-            shared = torch.linalg.vector_norm(points, dim=1).square()
-            own = (lengths.gather(1, given)[:, 0] + shared) * self._growth[labels[rows]].square()
-            other = lengths.scatter_(1, given, torch.inf).amin(dim=1) + shared
-            lead[rows] = self._count * (other - own) / 2
+        lead = self._means.new_empty(len(self._labels))
+        for rows in self._tiles(len(lead)):
+            logits, given = self.logits(rows), self._labels[rows, None]
+            own = logits.gather(1, given)[:, 0]
+            lead[rows] = own - logits.scatter_(1, given, -torch.inf).amax(dim=1)
         return lead
 
     def margins(self, rows: torch.Tensor) -> torch.Tensor:

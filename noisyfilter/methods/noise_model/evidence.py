@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 import scipy.optimize
 import torch
+from torch.nn.functional import pad
 
 from noisyfilter.embed.probe import MAX_LANDMARKS
 from noisyfilter.methods.noise_model import screening
+from noisyfilter.methods.noise_model.bands import Bands
 from noisyfilter.methods.noise_model.discriminant import Discriminant, narrowed
-from noisyfilter.methods.noise_model.sources import FEW_CLASSES, Opinions, Sources
+from noisyfilter.methods.noise_model.sources import Opinions, Sources
 from noisyfilter.methods.outliers import REMOTE, usual_reach
 from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import Space
@@ -27,6 +29,7 @@ class Evidence:
 
     Both are (n, candidates), and neither depends on the sample's own label, unless screening has
     settled it. ``linear`` is what the discriminant alone says, on the columns ``features``.
+    A label that is no candidate has its ``place`` among the other classes, counted from 0.
     ``sample`` holds the rows to fit on, ``lead`` how far the nearest neighbours share the label,
     and ``remote`` whether they are too far away to trust a new one.
     """
@@ -35,6 +38,7 @@ class Evidence:
     candidates: torch.Tensor
     support: torch.Tensor
     linear: torch.Tensor
+    place: torch.Tensor
     features: torch.Tensor
     sample: torch.Tensor
     lead: torch.Tensor
@@ -47,6 +51,15 @@ class Evidence:
     @property
     def classes(self) -> int:
         return len(self.shares)
+
+    @cached_property
+    def bands(self) -> Bands:
+        return Bands.beyond(self.candidates.shape[1], self.classes, self.labels.device)
+
+    @cached_property
+    def column_sizes(self) -> torch.Tensor:
+        """(columns, 1): how many classes each candidate and each band stands for."""
+        return pad(self.bands.sizes, (self.candidates.shape[1], 0), value=1)[:, None]
 
     @cached_property
     def predicted(self) -> torch.Tensor:
@@ -76,7 +89,7 @@ def gather_evidence(
     order = shuffled_rows(len(labels), space.seed, labels.device)
     sample, features = order[:FIT_ROWS], narrowed(space.features, order[:FIT_ROWS])
     is_screened = len(labels) > screening.SCREEN_ABOVE
-    if is_screened and int(labels.max()) < FEW_CLASSES:
+    if is_screened:
         landmarks = min(landmarks, screening.LANDMARKS)
     sources = Sources(space, labels, Discriminant(features, labels, order), pred_probs, landmarks)
 
@@ -89,9 +102,9 @@ def gather_evidence(
         sources.grow_forest(order)
         opinions = sources.on()
         mixed = opinions.mixed(weigh(opinions.take(sample)))
-    candidates, support, linear, lead, reach = mixed
+    candidates, support, linear, place, lead, reach = mixed
     remote = reach > REMOTE * usual_reach(reach[sample] if is_screened else reach)
-    return Evidence(labels, candidates, support, linear, features, sample, lead, remote)
+    return Evidence(labels, candidates, support, linear, place, features, sample, lead, remote)
 
 
 def _source_weights(

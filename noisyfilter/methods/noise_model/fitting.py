@@ -59,7 +59,8 @@ class Fit:
 
     def joint(self, chosen: Rows, rows: Rows) -> Joint:
         rates = self.rates[chosen]
-        belief = _belief(self.weights[chosen], self.process.terms(rates, rows))
+        offsets = self.process.evidence.column_sizes.log()
+        belief = _belief(self.weights[chosen], self.process.terms(rates, rows), offsets)
         return Joint(belief, *(belief * part for part in self.process.label_chances(rates, rows)))
 
 
@@ -73,14 +74,15 @@ def fit(process: Process, uniform: Fit | None = None) -> Fit:
     rates = rate_grid(rows.device) * process.limit
     terms, (right, wrong) = process.terms(rates, rows), process.label_chances(rates, rows)
     start = uniform.weights if uniform else terms.new_tensor([3, 1, 0, 1][: terms.shape[1]])
-    weights, log_likelihood, belief = likeliest_weights(terms, right + wrong, start)
+    offsets = evidence.column_sizes.log()
+    weights, log_likelihood, belief = likeliest_weights(terms, right + wrong, start, 1.0, offsets)
 
     noise_rate = process.error_rates(rates, evidence.predicted[rows][None], rows).mean(dim=(1, 2))
     candidates = evidence.candidates[rows].T.flatten()
     sizes = belief.new_zeros(RATES, evidence.classes)
     sizes.index_add_(1, candidates, belief.flatten(1)[:, : len(candidates)] / len(rows))
     # Gini impurity, over what class sizes alone would give: emptying a class explains nothing.
-    impurity = 1 - belief.square().sum(dim=1)
+    impurity = 1 - belief.square().div_(evidence.column_sizes).sum(dim=1)
     if uniform:  # Without noise, all processes are the same one.
         impurity[0] = uniform.impurity[0]
     overlap = impurity @ process.exposure / (1 - sizes.square().sum(dim=1)).clamp(min=1e-6)
@@ -90,9 +92,11 @@ def fit(process: Process, uniform: Fit | None = None) -> Fit:
     return Fit(process, rates, weights, impurity, profile)
 
 
-def _belief(weights: torch.Tensor, terms: torch.Tensor) -> torch.Tensor:
+def _belief(
+    weights: torch.Tensor, terms: torch.Tensor, offsets: torch.Tensor | float
+) -> torch.Tensor:
     logits = weights[:, None] @ terms.flatten(2)
-    return logits.view(len(terms), *terms.shape[2:]).softmax(dim=1)
+    return logits.view(len(terms), *terms.shape[2:]).add_(offsets).softmax(dim=1)
 
 
 def likeliest_weights(
@@ -100,16 +104,17 @@ def likeliest_weights(
     chances: torch.Tensor,
     start: torch.Tensor,
     counts: torch.Tensor | float = 1.0,
+    offsets: torch.Tensor | float = 0.0,
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Newton's method for all rates at once: the weights, their log likelihood, and the belief.
 
-    Each sample stands for ``counts`` like it.
+    Each sample stands for ``counts`` like it. ``offsets`` are added to the columns' logits.
     """
     # SciPy's L-BFGS, a rate at a time, takes over fifteen times as long and leaves the device.
     terms = terms.contiguous()
 
     def evaluate(weights: torch.Tensor, rates: slice) -> list[torch.Tensor]:
-        belief = _belief(weights, terms[rates])
+        belief = _belief(weights, terms[rates], offsets)
         joint = belief * chances[rates]
         total = joint.sum(dim=1, keepdim=True).clamp_(min=1e-30)
         value = (counts * total.log()).sum(dim=(1, 2)) - WEIGHT_PENALTY * weights.square().sum(1)
@@ -129,7 +134,7 @@ def likeliest_weights(
         for kept, tried in zip(best, trial, strict=True):
             kept[rates] = tried.where(better.view(-1, *[1] * (tried.ndim - 1)), kept[rates])
         reach[rates] = torch.where(better, (2 * reach[rates]).clamp(max=1), reach[rates] / 4)
-    return weights, value, _belief(weights, terms)
+    return weights, value, _belief(weights, terms, offsets)
 
 
 def _newton_step(

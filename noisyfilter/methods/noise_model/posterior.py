@@ -48,14 +48,14 @@ def class_posterior(
     evidence = gather_evidence(space, labels, knowledge.pred_probs, landmarks)
     first, *others = noise_processes(evidence, knowledge.verified)
     fits = [uniform := fit(first), *(fit(process, uniform) for process in others)]
-    parts = tiles(len(labels), 16 * evidence.candidates.shape[1], space.device)
+    parts = tiles(len(labels), 16 * len(evidence.column_sizes), space.device)
     doubt = doubt_of(
         torch.cat([uniform.joint(slice(1), rows).right[0].sum(dim=0) for rows in parts])
     )
     rates = _rates(fits, doubt, knowledge)
     leading = zip(fits, rates.leading(space.device), strict=True)
     used = [(each, chosen, weights) for each, (chosen, weights) in leading if len(chosen)]
-    parts = tiles(len(labels), 64 * evidence.candidates.shape[1], space.device)
+    parts = tiles(len(labels), 64 * len(evidence.column_sizes), space.device)
     found = map_on(space.device, partial(_averaged, used, doubt), parts)
     averages = Averages(*map(torch.cat, zip(*found, strict=True)))
     sure = (_certainty(averages, evidence, used) > RELABEL_ABOVE) & ~evidence.remote

@@ -1,13 +1,12 @@
 """Noise processes: the ways in which labels may have gone wrong, each at any rate.
 
 Tensors here are (rates, columns, samples). The columns are a sample's candidate classes, and
-where there are more classes than those, one more for all the others.
+where there are more classes than those, the bands of the others.
 """
 
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
-from math import log
 
 import torch
 from torch.nn.functional import pad
@@ -73,7 +72,7 @@ class Process:
         """For each true class, the chance of the given label by truth, and by error."""
         evidence, shape = self.evidence, self.transitions
         true, given = evidence.candidates[rows].T.contiguous(), evidence.labels[rows]
-        is_given, others = true == given, evidence.classes - len(true)
+        is_given = true == given
         choice = shape.share(true, given)
         choice *= torch.where(true == evidence.predicted[rows], shape.held_out[rows], 1)
         if self.kind is Kind.HUMAN:
@@ -81,10 +80,11 @@ class Process:
             total = 1 + (shape.share(true[:, None], true) * pull).sum(dim=1)
             choice *= (1 + (pull * is_given).sum(dim=0)) / total
         weight = is_given.float()
-        if others:
-            weight = torch.cat([weight, ~is_given.any(dim=0, keepdim=True) / others])
-            choice = pad(choice, (0, 0, 0, 1), value=1 / (evidence.classes - 1))
-            true = torch.cat([true, given[None]])
+        if bands := len(evidence.bands.sizes):
+            beyond = evidence.bands.shares(evidence.place[rows]) * ~is_given.any(dim=0)
+            weight = torch.cat([weight, beyond])
+            choice = torch.cat([choice, (1 - beyond) / (evidence.classes - 1)])
+            true = torch.cat([true, given.expand(bands, -1)])
         errors = self.error_rates(rates, true, rows)
         background = BACKGROUND_RATE * evidence.shares[given] * (1 - weight)
         return (1 - errors) * weight, torch.addcmul(background, errors, choice)
@@ -99,9 +99,9 @@ class Process:
         support = self._without_noise(rates, rows, support)
         sizes = lookup(self._class_sizes(rates).log(), true.T)
         terms = torch.stack([support, (support.clamp(min=0) / SUPPORT_FLOOR).log1p(), sizes], 1)
-        if others := evidence.classes - true.shape[1]:
-            terms = pad(terms, (0, 0, 0, 1, 0, 1))
-            terms[:, -1, -1] = log(1 + others)
+        if bands := len(evidence.bands.depths):
+            terms = pad(terms, (0, 0, 0, bands, 0, 1))
+            terms[:, -1, -bands:] = -evidence.bands.depths[:, None]
         return terms
 
     def _class_rates(self, rates: torch.Tensor) -> torch.Tensor:

@@ -20,7 +20,7 @@ from noisyfilter.search.space import without_own
 
 # Up to this many rows, all sources judge every one.
 SCREEN_ABOVE = 10_000
-# Beyond it, more landmarks find next to nothing more, unless the classes are many.
+# Beyond it, more landmarks find next to nothing more.
 LANDMARKS = 768
 # Settling labels may hide this share of those that the sources dispute.
 MISSED_SHARE = 0.005
@@ -47,7 +47,8 @@ def screened(
     favoured = known.candidates.gather(1, known.support.argmax(dim=1, keepdim=True))[:, 0]
     least = team.lead(lambda: _least_odds(odds[sample], favoured != labels[sample]))
 
-    whole = Mixed(candidates, *odds.new_zeros(2, *candidates.shape), *odds.new_zeros(2, len(odds)))
+    (support, linear), place = odds.new_zeros(2, *candidates.shape), torch.zeros_like(labels)
+    whole = Mixed(candidates, support, linear, place, *odds.new_zeros(2, len(odds)))
     if (is_plain := odds[sample] > least).any():
         plain = Mixed(*(part[is_plain] for part in known))
         _lend(whole, labels, plain, sample[is_plain], _stand_ins(odds, labels, sample[is_plain]))

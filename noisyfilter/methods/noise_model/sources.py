@@ -28,6 +28,7 @@ class Mixed(NamedTuple):
     candidates: torch.Tensor
     support: torch.Tensor
     linear: torch.Tensor
+    place: torch.Tensor
     lead: torch.Tensor
     reach: torch.Tensor
 
@@ -38,12 +39,14 @@ class Opinions(NamedTuple):
     Attributes:
         sources: (rows, sources, candidates): the votes, the probe, the discriminant, and if
             there are any, the user's probabilities and the forest.
+        place: If the label is no candidate, how many of the other classes are likelier.
         lead: How far the nearest neighbours share the label.
         reach: How far away they are.
     """
 
     candidates: torch.Tensor
     sources: torch.Tensor
+    place: torch.Tensor
     lead: torch.Tensor
     reach: torch.Tensor
 
@@ -52,7 +55,7 @@ class Opinions(NamedTuple):
 
     def mixed(self, weights: torch.Tensor) -> Mixed:
         support, linear = weights @ self.sources, self.sources[:, DISCRIMINANT]
-        return Mixed(self.candidates, support, linear, self.lead, self.reach)
+        return Mixed(self.candidates, support, linear, self.place, self.lead, self.reach)
 
 
 class Sources:
@@ -99,18 +102,36 @@ class Sources:
         parts = tiles(len(ids), 2 * self._ridge.probe.width + 3 * self.classes, ids.device, 256)
         opinions = [self._on(part if rows is None else rows[part], ids[part]) for part in parts]
         reach = distances[:, :REACH_NEIGHBOURS][:, -1]
-        candidates, sources, lead = map(torch.cat, zip(*opinions, strict=True))
+        candidates, sources, place, lead = map(torch.cat, zip(*opinions, strict=True))
         rows = torch.arange(len(ids), device=ids.device) if rows is None else rows
-        return self.with_forest(Opinions(candidates, sources, lead, reach), rows)
+        return self.with_forest(Opinions(candidates, sources, place, lead, reach), rows)
 
-    def _on(self, rows: Rows, ids: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    def _on(self, rows: Rows, ids: torch.Tensor) -> tuple[torch.Tensor, ...]:
         probed = self._ridge.held_out(rows).mul_(self._gain).add_(self._ridge.mean)
         voters = self.labels[ids]
         votes = torch.zeros_like(probed).scatter_add_(
             1, voters, vote_weights(ids).expand(ids.shape)
         )
         dense = [votes, probed, *([] if self._pred_probs is None else [self._pred_probs[rows]])]
-        candidates = sum(dense[1:], votes).topk(min(self.classes, CANDIDATES)).indices
+        candidates, place = self._shortlist(rows, sum(dense[1:], votes))
         sources = [source.gather(1, candidates) for source in dense]
         sources.insert(DISCRIMINANT, self.discriminant.held_out(rows, candidates))
-        return candidates, torch.stack(sources, dim=1), agreeing_lead(self.labels[rows], voters)
+        lead = agreeing_lead(self.labels[rows], voters)
+        return candidates, torch.stack(sources, dim=1), place, lead
+
+    def _shortlist(self, rows: Rows, support: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The candidates, and the label's place among the other classes.
+
+        Of all the sources, only the discriminant can order classes that are unlikely.
+        """
+        given = self.labels[rows, None]
+        if self.classes <= CANDIDATES:
+            return support.topk(self.classes).indices, torch.zeros_like(given[:, 0])
+        logits = self.discriminant.logits(rows)
+        best, nearest = logits.topk(CANDIDATES)
+        # Its probabilities vanish after a few ranks, where its order is still worth having.
+        ranks = torch.arange(1, CANDIDATES + 1, device=given.device)
+        say = best.softmax(dim=1)[:, :1] / ranks
+        candidates = support.scatter_add(1, nearest, say).topk(CANDIDATES).indices
+        logits.scatter_(1, candidates, torch.nan)  # They drop out of the comparison.
+        return candidates, (logits > logits.gather(1, given)).sum(dim=1)

@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_predict
 
 import noisyfilter as nf
 import peer
-from data import arguments, corrupt, f1, table
+from data import arguments, corrupt, f1, load, table
 from timing import quiet
 
 NOISES = {
@@ -27,10 +27,8 @@ TOOLS = ("cleanlab", "noisyfilter", "Told the rate")
 SLACK = 0.005
 
 
-def measure(path: Path, seed: int) -> np.ndarray:
+def measure(x: np.ndarray, truth: np.ndarray, seed: int) -> np.ndarray:
     """(noises, 5): each tool's figure, whether the interval holds the rate, and its width."""
-    with np.load(path) as arrays:
-        x, truth = arrays["x"], arrays["y"]
     features, figures = peer.hand_scaled(x), np.full((len(NOISES), 5), np.nan)
     for cell, (kind, share) in zip(figures, NOISES.values(), strict=True):
         if kind == "pair" and len(np.unique(truth)) < 3:
@@ -55,15 +53,19 @@ def summarise(title: str, figures: np.ndarray) -> None:
     print(f"\nThe interval holds the rate in {held:.1%} of cells. Its median width is {width:.3f}.")
 
 
-def panel(folder: Path, seed: int) -> None:
-    paths = sorted(folder.glob("*.npz"))
-    figures = np.stack([measure(path, seed) for path in paths])
+def print_cells(names: list[str], figures: np.ndarray) -> None:
     print("F1 for noisy labels, and the share flagged for clean ones: cleanlab / ours / told.\n")
     rows = (
-        [path.stem, *(" / ".join(f"{value:.2f}" for value in cell[:3]) for cell in cells)]
-        for path, cells in zip(paths, figures, strict=True)
+        [name, *(" / ".join(f"{value:.2f}" for value in cell[:3]) for cell in cells)]
+        for name, cells in zip(names, figures, strict=True)
     )
     table(["Data", *NOISES], rows)
+
+
+def panel(folder: Path, seed: int) -> None:
+    names = [path.stem for path in sorted(folder.glob("*.npz"))]
+    figures = np.stack([measure(*load(folder, name), seed) for name in names])
+    print_cells(names, figures)
     summarise("First, third, fifth and so on", figures[::2])
     summarise("The others", figures[1::2])
     summarise("All", figures)

@@ -6,6 +6,9 @@ import noisyfilter as nf
 from helpers import Data, corrupt, f1
 from noisyfilter.methods.noise_model import screening
 from noisyfilter.methods.noise_model.bands import Bands
+from noisyfilter.methods.noise_model.evidence import gather_evidence
+from noisyfilter.methods.noise_model.transitions import confused_transitions
+from noisyfilter.search import Space
 
 
 def scattered(classes, gap, noise, rows=4000, width=32, modes=1):
@@ -37,6 +40,24 @@ def test_a_little_noise_is_found_among_many_overlapping_classes(
     result = nf.detect(data.x, data.given, embed=None, device=device)
     assert f1(result.flagged, data.wrong) > 0.75
     assert result.noise_rate == pytest.approx(0.05, abs=0.02)
+
+
+def test_errors_among_like_classes_are_found_though_each_pair_has_few(device):
+    rng, truth = np.random.default_rng(0), np.arange(2400) % 120
+    families = 3 * rng.normal(size=(30, 32))[truth // 4]
+    x = families + 0.7 * rng.normal(size=(120, 32))[truth] + rng.normal(size=(2400, 32))
+    wrong = rng.random(2400) < 0.1
+    given = truth - truth % 4 + (truth + wrong * rng.integers(1, 4, 2400)) % 4
+    assert f1(nf.detect(x, given, embed=None, device=device).flagged, wrong) > 0.8
+    assert nf.detect(x, truth, embed=None, device=device).flagged.mean() < 0.01
+
+
+@pytest.mark.parametrize("one_way", [False, True])
+def test_the_errors_of_each_class_are_shared_out_whole(one_way):
+    data = scattered(40, 4, 0.05, rows=1200)
+    evidence = gather_evidence(Space.of(data.x), torch.tensor(data.given))
+    shape, classes = confused_transitions(evidence, evidence.predicted, one_way), torch.arange(40)
+    np.testing.assert_allclose(shape.share(classes[:, None], classes).sum(dim=1), 1, rtol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore:noisyfilter")

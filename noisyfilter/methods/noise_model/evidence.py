@@ -31,7 +31,8 @@ class Evidence:
     settled it. ``linear`` is what the discriminant alone says, on the columns ``features``.
     A label that is no candidate has its ``place`` among the other classes, counted from 0.
     ``sample`` holds the rows to fit on, ``lead`` how far the nearest neighbours share the label,
-    and ``remote`` whether they are too far away to trust a new one.
+    and ``remote`` whether they are too far away to trust a new one. ``alike`` has a row for each
+    class: itself, and then the classes most like it.
     """
 
     labels: torch.Tensor
@@ -43,6 +44,7 @@ class Evidence:
     sample: torch.Tensor
     lead: torch.Tensor
     remote: torch.Tensor
+    alike: torch.Tensor
 
     @cached_property
     def shares(self) -> torch.Tensor:
@@ -104,7 +106,9 @@ def gather_evidence(
         mixed = opinions.mixed(weigh(opinions.take(sample)))
     candidates, support, linear, place, lead, reach = mixed
     remote = reach > REMOTE * usual_reach(reach[sample] if is_screened else reach)
-    return Evidence(labels, candidates, support, linear, place, features, sample, lead, remote)
+    return Evidence(
+        labels, candidates, support, linear, place, features, sample, lead, remote, sources.alike
+    )
 
 
 def _source_weights(

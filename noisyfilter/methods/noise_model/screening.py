@@ -9,7 +9,6 @@ from collections.abc import Callable
 import torch
 
 from noisyfilter.methods.noise_model.sources import (
-    CANDIDATES,
     DISCRIMINANT,
     PROBE,
     Mixed,
@@ -34,7 +33,7 @@ def screened(
 ) -> Mixed:
     """The first ``size`` of ``order`` are the sample, on which ``weigh`` mixes the sources."""
     labels, team, (sample, others) = sources.labels, sources.space.team, order.tensor_split([size])
-    candidates = sources.discriminant.neighbouring(min(sources.classes, CANDIDATES))[labels]
+    candidates = sources.alike[labels]
     # All ranks must search for the same rows.
     odds = team.lead(lambda: sources.discriminant.lead().cpu()).to(labels.device)
     asked = torch.cat([sample, others[odds[others] <= 0]])

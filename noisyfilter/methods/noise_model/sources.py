@@ -69,6 +69,7 @@ class Sources:
     ) -> None:
         self.space, self.labels, self._pred_probs = space, labels, pred_probs
         self.discriminant, self.classes = discriminant, int(labels.max()) + 1
+        self.alike = discriminant.neighbouring(min(self.classes, CANDIDATES))
         self._forest: Forest | None = None
         probe = Probe(space.features, self.classes, space.seed, landmarks, discriminant.margins)
         self._ridge, self._gain = probe.fit(one_hot(labels.cpu().numpy())), 1.0

@@ -12,6 +12,8 @@ MAX_DENSE_CLASSES = 2048
 # Shapes are measured on the clearer half of each class, where the prediction is nearest the truth.
 CLEAR = 0.5
 _STRENGTHS = torch.logspace(-0.5, 4, 19, dtype=torch.float64, device="cpu")
+# The shares of the errors that may be drawn to like classes.
+_PULLS = torch.tensor([0, 0.25, 0.5, 0.75, 0.9375], dtype=torch.float64, device="cpu")[:, None]
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,9 @@ def uniform_transitions(evidence: Evidence) -> Transitions:
 def confused_transitions(evidence: Evidence, true: torch.Tensor, one_way: bool) -> Transitions:
     """From the clear samples' ``true`` and given classes, shrunk as far as their numbers warrant.
 
-    With ``one_way``, only what one direction has beyond the other counts: overlap confuses two
-    classes both ways.
+    Many classes leave few errors to each pair, so they are pooled to show how far errors go to like
+    classes. With ``one_way``, only what one direction has beyond the other counts: overlap
+    confuses like classes too, but both ways.
     """
     classes, device = evidence.classes, true.device
     clear, true, given = (evidence.hardness < CLEAR).cpu(), true.cpu(), evidence.labels.cpu()
@@ -74,10 +77,9 @@ def confused_transitions(evidence: Evidence, true: torch.Tensor, one_way: bool) 
     counted = clear & (true != given)
     if not counted.any():
         return uniform_transitions(evidence)
-    pairs, which, counts = (true * classes + given)[counted].unique(
-        return_inverse=True, return_counts=True
-    )
-    rows, columns, counts = pairs // classes, pairs % classes, counts.double()
+    pairs, which, likeness = _with_alike((true * classes + given)[counted], evidence.alike.cpu())
+    rows, columns = pairs // classes, pairs % classes
+    counts = torch.bincount(which, minlength=len(pairs)).double()
     if one_way:
         mirror = torch.searchsorted(pairs, columns * classes + rows).clamp(max=len(pairs) - 1)
         back = counts[mirror] * (pairs[mirror] == columns * classes + rows)
@@ -87,12 +89,15 @@ def confused_transitions(evidence: Evidence, true: torch.Tensor, one_way: bool) 
     errors = torch.bincount(rows, counts, classes)
     overall, even = (errors.sum() + 0.5) / (totals.sum() + 1), 1 / (classes - 1)
     odds = torch.stack([overall, 1 - overall]).repeat_interleave(classes)
-    rate_prior = _best_strength(torch.cat([errors, totals - errors]), odds, totals)
-    share_prior = _best_strength(counts, even, errors)
+    rate_prior = _best_prior(torch.cat([errors, totals - errors]), odds[None], totals)[1]
+    is_pooled = not one_way and classes > evidence.alike.shape[1]
+    pulls, seen = _PULLS if is_pooled else _PULLS[:1], counts > 0
+    guesses = (1 - pulls) * even + pulls * likeness
+    best, share_prior = _best_prior(counts[seen], guesses[:, seen], errors)
 
     def entries(without: torch.Tensor) -> torch.Tensor:
         left = errors[rows] - without
-        shares = (counts - without + share_prior * even) / (left + share_prior)
+        shares = (counts - without + share_prior * guesses[best]) / (left + share_prior)
         return (left + rate_prior * overall) * shares
 
     held_out = torch.ones(len(given), dtype=torch.float64)
@@ -102,19 +107,34 @@ def confused_transitions(evidence: Evidence, true: torch.Tensor, one_way: bool) 
         values.float().to(device)
         for values in (
             rates * totals.sum() / (rates @ totals),
-            share_prior * even / (errors + share_prior),
-            counts / (errors + share_prior)[rows],
+            share_prior * (1 - pulls[best]) * even / (errors + share_prior),
+            (counts + share_prior * pulls[best] * likeness) / (errors + share_prior)[rows],
             held_out,
         )
     )
     return Transitions(proneness, level, pairs.to(device), extra, held_out)
 
 
-def _best_strength(
-    counts: torch.Tensor, shares: torch.Tensor | float, totals: torch.Tensor
-) -> float:
-    """The weight of a Dirichlet prior on these shares that makes the counts likeliest."""
+def _with_alike(keys: torch.Tensor, alike: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """The sorted pairs of ``keys`` and of like classes, and the place of each key among them.
+
+    Also each pair's likeness, which falls with the rank and sums to 1 for each true class.
+    """
+    near = (alike[:, :1] * len(alike) + alike[:, 1:]).flatten()
+    pairs, places = torch.cat([near, keys]).unique(return_inverse=True)
+    by_rank = 1 / torch.arange(1, alike.shape[1], dtype=torch.float64)
+    likeness = by_rank.new_zeros(len(pairs))
+    likeness[places[: len(near)]] = (by_rank / by_rank.sum()).repeat(len(alike))
+    return pairs, places[len(near) :], likeness
+
+
+def _best_prior(
+    counts: torch.Tensor, shares: torch.Tensor, totals: torch.Tensor
+) -> tuple[int, float]:
+    """The Dirichlet prior that makes the counts likeliest: a row of ``shares``, and a weight."""
     strengths = _STRENGTHS[:, None]
-    cells = (counts + strengths * shares).lgamma() - (strengths * shares).lgamma()
+    pseudocounts = strengths * shares[:, None]
+    cells = (counts + pseudocounts).lgamma() - pseudocounts.lgamma()
     rows = strengths.lgamma() - (totals + strengths).lgamma()
-    return float(_STRENGTHS[(cells.sum(dim=1) + rows.sum(dim=1)).argmax()])
+    row, strength = divmod(int((cells.sum(dim=2) + rows.sum(dim=1)).argmax()), len(_STRENGTHS))
+    return row, float(_STRENGTHS[strength])

@@ -15,6 +15,7 @@ from noisyfilter.methods.noise_model.sources import (
     Opinions,
     Sources,
 )
+from noisyfilter.runtime.devices import tiles
 from noisyfilter.search.space import without_own
 
 # Up to this many rows, all sources judge every one.
@@ -66,14 +67,13 @@ def _lend(
 ) -> None:
     """Give every row the evidence of its donor among ``rows``, with its own class in the lead."""
     support, order = plain.support.sort(descending=True)
-    whole.support[:], whole.linear[:] = (
-        support[donors],
-        plain.linear.sort(descending=True)[0][donors],
-    )
-    # A donor of the same class also knows which other labels its samples get.
-    rivals = without_own(plain.candidates.gather(1, order), labels[rows])[donors]
-    same_class = (labels[rows][donors] == labels)[:, None]
-    whole.candidates[:, 1:] = rivals.where(same_class, whole.candidates[:, 1:])
+    linear, classes = plain.linear.sort(descending=True).values, labels[rows]
+    rivals = without_own(plain.candidates.gather(1, order), classes)
+    for tile in tiles(len(labels), 16 * support.shape[1], labels.device):
+        lent, others = donors[tile], whole.candidates[tile, 1:]
+        whole.support[tile], whole.linear[tile] = support[lent], linear[lent]
+        # A donor of the same class also knows which other labels its samples get.
+        others[:] = rivals[lent].where((classes[lent] == labels[tile])[:, None], others)
 
 
 def _least_odds(odds: torch.Tensor, disputed: torch.Tensor) -> float:

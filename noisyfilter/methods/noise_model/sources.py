@@ -121,7 +121,7 @@ class Sources:
         return candidates, torch.stack(sources, dim=1), place, lead
 
     def _shortlist(self, rows: Rows, support: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The candidates, and the label's place among the other classes.
+        """The candidates, and the label's place among the other classes. It uses up ``support``.
 
         Of all the sources, only the discriminant can order classes that are unlikely.
         """
@@ -133,6 +133,6 @@ class Sources:
         # Its probabilities vanish after a few ranks, where its order is still worth having.
         ranks = torch.arange(1, CANDIDATES + 1, device=given.device)
         say = best.softmax(dim=1)[:, :1] / ranks
-        candidates = support.scatter_add(1, nearest, say).topk(CANDIDATES).indices
+        candidates = support.scatter_add_(1, nearest, say).topk(CANDIDATES).indices
         logits.scatter_(1, candidates, torch.nan)  # They drop out of the comparison.
-        return candidates, (logits > logits.gather(1, given)).sum(dim=1)
+        return candidates, (logits > logits.gather(1, given)).count_nonzero(dim=1)

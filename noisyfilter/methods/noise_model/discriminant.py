@@ -71,7 +71,7 @@ class Discriminant:
         return torch.cat([own[:, None], without_own(nearest, own)], dim=1)
 
     def logits(self, rows: Rows) -> torch.Tensor:
-        """Roughly, of all classes. The sample's own class has its mean without the sample."""
+        """Of all classes, roughly: the sample leaves its class's mean, but not the scatter."""
         points, given = self._whitened(rows), self._labels[rows, None]
         # Squared distances to the means, in two parts: one for each class, and one they share.
         with rough_products():

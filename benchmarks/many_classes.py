@@ -7,13 +7,16 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.decomposition import PCA
+from sklearn.neighbors import NearestCentroid, NearestNeighbors
 
+import noisyfilter as nf
 import peer
-from data import arguments, load
-from panel import measure, print_cells, summarise
+from data import arguments, f1, load, table
+from panel import TOOLS, measure, print_cells, summarise
 from timing import quiet
 
 ROWS_PER_CLASS, LEAST_ROWS, COMPONENTS = 12, 6000, 32
+CONFUSED, LIKE_CLASSES = 0.2, 3
 JOINED = (
     ("cifar10_dinov2",) * 2,
     ("cifar10_dinov2",) * 3,
@@ -42,9 +45,26 @@ def joined(root: Path, names: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack(columns), np.unique(np.stack(labels, 1), axis=0, return_inverse=True)[1]
 
 
+def confusions(x: np.ndarray, truth: np.ndarray) -> list[float]:
+    """Each tool's F1, where a share of the rows gets one of the classes nearest to its own."""
+    rng, given = np.random.default_rng(0), truth.copy()
+    centres = NearestCentroid().fit(x, truth).centroids_
+    nearest = NearestNeighbors(n_neighbors=LIKE_CLASSES).fit(centres).kneighbors()[1]
+    rows = rng.choice(len(truth), round(CONFUSED * len(truth)), replace=False)
+    given[rows] = nearest[truth[rows], rng.integers(LIKE_CLASSES, size=len(rows))]
+    ours = (nf.detect(x, given, method=nf.NoiseModel(rate)).flagged for rate in (None, CONFUSED))
+    theirs = peer.setups(peer.hand_scaled(x), given)["mean"]
+    return [f1(flagged, given != truth) for flagged in (theirs, *ours)]
+
+
 if __name__ == "__main__":
     options = arguments(__doc__).parse_args()
     quiet()
-    figures = np.stack([measure(*joined(options.data, names), seed=0) for names in JOINED])
-    print_cells([" + ".join(names) for names in JOINED], figures)
+    data = {" + ".join(names): joined(options.data, names) for names in JOINED}
+    figures = np.stack([measure(x, truth, seed=0) for x, truth in data.values()])
+    print_cells(list(data), figures)
     summarise("All", figures)
+    scores = {name: confusions(x, truth) for name, (x, truth) in data.items()}
+    scores["Mean"] = np.mean(list(scores.values()), axis=0).tolist()
+    print(f"\nLike classes {CONFUSED:.0%}\n")
+    table(["Data", *TOOLS], ([name, *row] for name, row in scores.items()))

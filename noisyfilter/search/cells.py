@@ -9,21 +9,26 @@ for 50,000 x 128), and cannot run where FAISS does not: on macOS, or on a GPU wi
 
 from dataclasses import dataclass
 from math import isqrt
+from typing import NamedTuple
 
 import torch
 
 from noisyfilter.runtime.devices import take
 from noisyfilter.runtime.isolation import shuffled_rows
-from noisyfilter.search.contract import Backend
+from noisyfilter.search.contract import Backend, Neighbours
 
 TARGET_RECALL = 0.9
-RECALL_QUERIES = 256
 CELL_ROWS = 128
 # Data without structure would need a quadratic search to reach any recall, and gain nothing by it.
 MIN_CANDIDATES, STRICT_CANDIDATES, MAX_CANDIDATES = 1024, 4096, 16384
 AS_NEAR = 1.02
 NEARBY_CELLS, AFFINITY_ROWS_PER_CELL = 8, 64
 KMEANS_ROUNDS, KMEANS_ROWS_PER_CELL = 5, 32
+
+
+class SpotCheck(NamedTuple):
+    rows: torch.Tensor
+    found: Neighbours
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Cells:
 
 
 def plan_cells(
-    features: torch.Tensor, k: int, backend: Backend, seed: int, strict: bool = True
+    features: torch.Tensor, k: int, spot: SpotCheck, backend: Backend, seed: int, strict: bool
 ) -> Cells:
     """Unless ``strict``, any neighbour that is about as near as a true one will do."""
     shuffled = shuffled_rows(len(features), seed, features.device)
@@ -56,13 +61,12 @@ def plan_cells(
     order = affinity.fill_diagonal_(torch.inf).argsort(dim=1, descending=True, stable=True)
     searched_before = sizes[order].cumsum(1) - sizes[order]
 
-    queries = shuffled[-RECALL_QUERIES:]
-    squared, truth = (part.cpu() for part in backend.search(features[queries], features, 4 * k))
-    query_cells = cell_of[queries.cpu()]
+    truth, distances = (part.cpu() for part in spot.found)
+    query_cells = cell_of[spot.rows.cpu()]
     position = order[query_cells].argsort(dim=1).gather(1, cell_of[truth])
     needed = searched_before[query_cells].gather(1, position).float()
-    budget = _budget(needed, squared, k, STRICT_CANDIDATES * strict)
-    reached = searched_before <= max(budget, 4 * k)
+    budget = _budget(needed, distances, k, STRICT_CANDIDATES * strict)
+    reached = searched_before <= max(budget, 4 * (k + 1))
     probes = [cells[taken].tolist() for cells, taken in zip(order, reached, strict=True)]
     return Cells(
         k,
@@ -75,11 +79,11 @@ def plan_cells(
     )
 
 
-def _budget(needed: torch.Tensor, squared: torch.Tensor, k: int, most_for_strict: int) -> float:
+def _budget(needed: torch.Tensor, distances: torch.Tensor, k: int, most_for_strict: int) -> float:
     """How many rows to search, from how many it takes to reach each of a query's true nearest."""
     strict = float(needed[:, :k].quantile(TARGET_RECALL))
     # In many dimensions the k nearest are hard to single out, but then others are about as near.
-    as_near = squared <= squared[:, k - 1, None].clamp(min=0) * AS_NEAR**2
+    as_near = distances <= distances[:, k - 1, None] * AS_NEAR
     cheapest = needed.masked_fill(~as_near, MAX_CANDIDATES).topk(k, largest=False).values
     lenient = float(cheapest.quantile(TARGET_RECALL))
     return min(max(MIN_CANDIDATES, min(strict, most_for_strict), lenient), MAX_CANDIDATES)

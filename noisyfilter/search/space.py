@@ -13,7 +13,7 @@ from noisyfilter.runtime.devices import lookup, take, tiles
 from noisyfilter.runtime.distributed import Team
 from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import faiss
-from noisyfilter.search.cells import Cells, plan_cells
+from noisyfilter.search.cells import Cells, SpotCheck, plan_cells
 from noisyfilter.search.contract import Backend, Neighbours
 from noisyfilter.search.tiled import TiledTorch
 
@@ -21,6 +21,8 @@ BACKENDS = ("auto", "faiss-cpu", "faiss-gpu", "torch")
 # Search is exact up to this many rows.
 EXACT_ROWS = {"cpu": 10_000, "cuda": 200_000}
 QUERIES_PER_STEP = 8192
+# A spot check searches for so many rows, and beyond their k nearest for others about as near.
+SPOT_ROWS, SPOT_BREADTH = 128, 4
 
 # Groups of queries; and from a group's number to the rows to search, with their features.
 type _Plan = tuple[tuple[torch.Tensor, ...], Callable[[int], tuple[torch.Tensor, torch.Tensor]]]
@@ -59,6 +61,7 @@ class Space:
     unit: float = 1.0
     found: Neighbours | None = field(default=None, init=False, repr=False)
     _cells: Cells | None = field(default=None, init=False, repr=False)
+    _spot: SpotCheck | None = field(default=None, init=False, repr=False)
 
     @classmethod
     def of(cls, features: Any, search: str = "auto", seed: int = 0) -> Space:
@@ -118,20 +121,29 @@ class Space:
             self.found = self.neighbours_of(torch.arange(len(self), device=self.device), k)
         return Neighbours(self.found.ids[:, :k], self.found.distances[:, :k])
 
-    def neighbours_of(self, rows: torch.Tensor, k: int, exact: bool = False) -> Neighbours:
+    def neighbours_of(self, rows: torch.Tensor, k: int) -> Neighbours:
         """The ``k`` nearest other samples of these alone. Every rank must name the same ones."""
         if self.found is not None and self.found.ids.shape[1] >= k:
             return Neighbours(*(part[rows, :k] for part in self.found))
         if k == 0:
             return Neighbours(rows.new_empty(len(rows), 0), self.features[rows, :0])
-        return self._measured(rows, self.nearest(rows, k, exact))
+        return self._measured(rows, self.nearest(rows, k))
 
-    def nearest(self, rows: torch.Tensor, k: int, exact: bool = False) -> torch.Tensor:
+    def spot_check(self, k: int) -> SpotCheck:
+        """Some random rows with their exact neighbours, of which there are at least ``k``."""
+        width = min(SPOT_BREADTH * k, len(self) - 1)
+        if self._spot is None or self._spot.found.ids.shape[1] < width:
+            # The first rows in this order seed the cells.
+            rows = shuffled_rows(len(self), self.seed, self.device)[-SPOT_ROWS:]
+            nearest = self._searched(rows, width, self._exact_plan(len(rows)))
+            self._spot = SpotCheck(rows, self._measured(rows, nearest))
+        return self._spot
+
+    def nearest(self, rows: torch.Tensor, k: int) -> torch.Tensor:
         """Their ids alone, in an order that rounding may blur among very near ones."""
         k = min(k, len(self) - 1)
         if len(self) > max(EXACT_ROWS.get(self.device.type, EXACT_ROWS["cpu"]), 16 * k):
-            plan = self._exact_plan(len(rows)) if exact else self._cell_plan(rows, k)
-            return self._searched(rows, k, plan)
+            return self._searched(rows, k, self._cell_plan(rows, k))
         # Rows come sorted along a direction. Met in that order, each would beat the last.
         order = shuffled_rows(len(self), self.seed, self.device)
         if len(rows) < len(self) or self.team.size > 1:
@@ -141,19 +153,21 @@ class Space:
 
     def _searched(self, rows: torch.Tensor, k: int, plan: _Plan) -> torch.Tensor:
         groups, bases = plan
-        mine, ids = self.team.share(range(len(groups))), rows.new_empty(len(rows), k)
+        mine, ids = self.team.share(range(len(groups))), rows.new_empty(len(rows), k + 1)
 
         def search(part: int) -> None:
             if len(places := groups[mine[part]]):
-                (candidates, base), queries = bases(mine[part]), rows[places]
-                nearest = self.backend.search(take(self.features, queries), base, k + 1)[1]
-                ids[places] = without_own(lookup(candidates, nearest), queries)
+                (candidates, base), queries = bases(mine[part]), take(self.features, rows[places])
+                nearest = self.backend.search(queries, base, k + 1)[1]
+                ids.index_copy_(0, places, lookup(candidates, nearest))
 
         self.backend.run_all(search, [len(groups[group]) for group in mine])
         if self.team.size > 1:
             part = torch.cat([ids[groups[group]] for group in mine]) if mine else None
             ids[torch.cat(groups)] = self.team.gather(part, self.device)
-        return ids
+        for tile in tiles(len(rows), 8 * k, self.device):
+            ids[tile, :k] = without_own(ids[tile], rows[tile])
+        return ids[:, :k]
 
     def _exact_plan(self, queries: int, order: torch.Tensor | None = None) -> _Plan:
         pieces = self.team.size * -(-queries // QUERIES_PER_STEP)
@@ -164,9 +178,10 @@ class Space:
 
     def _cell_plan(self, rows: torch.Tensor, k: int) -> _Plan:
         strict = len(rows) == len(self)  # Some rows' neighbours only vote; all rows' make a graph.
-        if self._cells is None or self._cells.k <= k or self._cells.strict < strict:
+        if self._cells is None or self._cells.k < k or self._cells.strict < strict:
+            spot = self.spot_check(k)
             self._cells = self.team.lead(
-                lambda: plan_cells(self.features, k + 1, self.backend, self.seed, strict)
+                lambda: plan_cells(self.features, k, spot, self.backend, self.seed, strict)
             )
         cells = self._cells
         members = cells.rows.to(self.device).split(cells.sizes)

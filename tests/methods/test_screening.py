@@ -65,13 +65,23 @@ def test_the_discriminants_lead_equals_scikit_learns():
     np.testing.assert_allclose(lead, own - odds.max(axis=1), atol=0.1)
 
 
+def test_a_spot_check_is_exact_and_serves_the_plan_of_cells():
+    space = Space.of(blobs(0, (4000,) * 3).x)
+    rows, found = spot = space.spot_check(5)
+    expected = torch.cdist(space.features[rows].double(), space.features.double())
+    distances, ids = (part[:, 1:] for part in expected.topk(6, largest=False))
+    assert (found.ids[:, :5] == ids).float().mean() > 0.999
+    np.testing.assert_allclose(found.distances[:, :5], distances, rtol=1e-4)
+    space.neighbours_of(rows, 5)
+    assert space.spot_check(5) is spot
+
+
 def test_the_neighbours_of_some_rows_equal_brute_force():
     space = Space.of(blobs(0, (4000,) * 3).x)
     rows = space.features[:, 0].argsort()[::37]
     expected = (
         torch.cdist(space.features[rows], space.features).topk(6, largest=False).indices[:, 1:]
     )
-    assert (space.neighbours_of(rows, 5, exact=True).ids == expected).float().mean() > 0.999
     found = space.neighbours_of(rows, 5).ids
     recall = (found[:, :, None] == expected[:, None]).any(dim=1).float().mean()
     assert recall > 0.75

@@ -20,7 +20,6 @@ from noisyfilter.methods.noise_model.posterior import class_posterior
 from noisyfilter.methods.noise_model.tags.posterior import tag_posterior
 from noisyfilter.methods.signal import NO_SIGNAL, UNCERTAIN
 from noisyfilter.runtime.checks import check_number
-from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.runtime.threads import single_threaded_numpy
 from noisyfilter.search import Space
 
@@ -32,8 +31,8 @@ POSTERIORS = {
     "regression": number_posterior,
 }
 WIDE_INTERVAL = 0.1
-# Near-copies are few if under this share of so many rows has any.
-FEW_COPIES, PROBED_ROWS = 0.02, 128
+# Near-copies are few if under this share of the rows has any.
+FEW_COPIES = 0.02
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,9 @@ def _may_hold_copies(space: Space) -> bool:
     """On large data, a few near-copies sway no fit, and are only kept from voting."""
     if len(space) <= screening.SCREEN_ABOVE:
         return True
-    rows = shuffled_rows(len(space), space.seed, space.device)[:PROBED_ROWS]
-    found = space.neighbours_of(rows, NEIGHBOURS + SPARE_NEIGHBOURS, exact=True)
-    return space.team.lead(lambda: share_with_copies(found) > FEW_COPIES)
+    k = NEIGHBOURS + SPARE_NEIGHBOURS
+    distances = space.spot_check(k).found.distances[:, :k]
+    return space.team.lead(lambda: share_with_copies(distances) > FEW_COPIES)
 
 
 def infer(

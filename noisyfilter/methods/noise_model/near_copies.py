@@ -5,6 +5,7 @@ import scipy.sparse
 import torch
 from scipy.sparse.csgraph import connected_components
 
+from noisyfilter.runtime.devices import lookup
 from noisyfilter.search import Neighbours
 
 # A larger group of close samples is a cluster, whose members are evidence for each other.
@@ -30,8 +31,8 @@ def near_copies(
     return torch.from_numpy(np.where(merges[group], first[group], np.arange(count)))
 
 
-def share_with_copies(neighbours: Neighbours) -> float:
-    return float(_are_near(neighbours.distances.cpu().numpy()).any(axis=1).mean())
+def share_with_copies(distances: torch.Tensor) -> float:
+    return float(_are_near(distances.cpu().numpy()).any(axis=1).mean())
 
 
 def without_copies(
@@ -39,7 +40,7 @@ def without_copies(
 ) -> Neighbours:
     """The ``k`` nearest of some rows' neighbours, with its unanimous near-copies last."""
     near = torch.from_numpy(_are_near(neighbours.distances.cpu().numpy())).to(rows.device)
-    near &= ~(near & (labels[neighbours.ids] != labels[rows, None])).any(dim=1, keepdim=True)
+    near &= ~(near & (lookup(labels, neighbours.ids) != labels[rows, None])).any(dim=1, keepdim=True)
     order = near.byte().argsort(dim=1, stable=True)[:, :k]
     return Neighbours(*(part.gather(1, order) for part in neighbours))
 

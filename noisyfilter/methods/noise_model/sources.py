@@ -12,7 +12,7 @@ from noisyfilter.methods.noise_model.forest import MAX_CLASSES, Forest
 from noisyfilter.methods.noise_model.near_copies import SPARE_NEIGHBOURS, without_copies
 from noisyfilter.methods.noise_model.pockets import agreeing_lead
 from noisyfilter.methods.outliers import NEIGHBOURS as REACH_NEIGHBOURS
-from noisyfilter.runtime.devices import tiles
+from noisyfilter.runtime.devices import lookup, tiles
 from noisyfilter.search import Space
 
 # Only each sample's likeliest classes are kept, so memory does not follow the number of classes.
@@ -109,7 +109,7 @@ class Sources:
 
     def _on(self, rows: Rows, ids: torch.Tensor) -> tuple[torch.Tensor, ...]:
         probed = self._ridge.held_out(rows).mul_(self._gain).add_(self._ridge.mean)
-        voters = self.labels[ids]
+        voters = lookup(self.labels, ids)
         votes = torch.zeros_like(probed).scatter_add_(
             1, voters, vote_weights(ids).expand(ids.shape)
         )

@@ -5,7 +5,15 @@ import sys
 from collections.abc import Iterable
 
 from tqdm.auto import tqdm
+from tqdm.std import TqdmDefaultWriteLock
 lazy import torch.distributed as dist
+
+
+class _Bar(tqdm):
+    """tqdm's own lock would start a helper process, and fix multiprocessing's start method."""
+
+
+_Bar.set_lock(TqdmDefaultWriteLock.th_lock)
 
 
 class _UntilConfigured(logging.Handler):
@@ -13,7 +21,7 @@ class _UntilConfigured(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if not logging.getLogger().handlers:
-            tqdm.write(f"noisyfilter: {record.getMessage()}", file=sys.stderr)
+            _Bar.write(f"noisyfilter: {record.getMessage()}", file=sys.stderr)
 
 
 logger = logging.getLogger("noisyfilter")
@@ -31,5 +39,5 @@ def progress[T](steps: Iterable[T], title: str, total: int | None = None) -> Ite
     if not (is_main_process() and logger.isEnabledFor(logging.INFO)):
         return steps
     interval = 0.2 if sys.stderr.isatty() else 10
-    bar: Iterable[T] = tqdm(steps, title, total, leave=False, delay=2, mininterval=interval)
+    bar: Iterable[T] = _Bar(steps, title, total, leave=False, delay=2, mininterval=interval)
     return bar

@@ -7,7 +7,7 @@ import torch
 
 from noisyfilter.embed.contract import Embedder, Embedding, Pass
 from noisyfilter.runtime.checks import check_count, check_number
-from noisyfilter.runtime.devices import dots, stage_device, with_room
+from noisyfilter.runtime.devices import add_lower_gram, dots, largest_magnitude, stage_device, with_room
 from noisyfilter.runtime.isolation import own_randomness
 
 FIT_VALUES = 1 << 24
@@ -104,8 +104,8 @@ def principal_axes(
         total = matrix.square().sum() - len(matrix) * mean.square().sum()
     else:
         matrix = matrix - mean
-        matrix /= matrix.abs().max().clamp(min=1e-30)
-        total = matrix.square().sum()
+        matrix /= largest_magnitude(matrix) or 1
+        total = torch.linalg.vector_norm(matrix, dim=1).square().sum()
     limit = min(*matrix.shape, MAX_COMPONENTS)
     rank = min(components or 256, limit)
     while True:
@@ -134,7 +134,8 @@ def _decompose(
         span = torch.linalg.qr(torch.cat([axes, mean[:, None]], dim=1)).Q
         spectrum, rotation = _decompose(matrix @ span - mean @ span, mean, span.shape[1])
         return spectrum[:rank], span @ rotation[:, :rank].to(span.device)
-    gram = matrix.T @ matrix if columns <= rows else matrix @ matrix.T
+    tall = matrix if columns <= rows else matrix.T
+    gram = add_lower_gram(matrix.new_zeros(tall.shape[1], tall.shape[1]), tall)
     spectrum, vectors = torch.linalg.eigh(gram.cpu().double())
     spectrum, vectors = spectrum.flip(0).clamp(min=0), vectors.flip(1).float()
     if columns <= rows:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from noisyfilter.runtime.devices import dots, rough_products, take, tiles
+from noisyfilter.runtime.devices import add_lower_gram, dots, rough_products, take, tiles
 from noisyfilter.runtime.isolation import shuffled_rows
 
 MAX_LANDMARKS = 1024
@@ -65,7 +65,7 @@ class Probe:
             total = total + values.sum(dim=0)
             if self._spectrum is None:
                 with rough_products(self.is_large):
-                    _add_lower_triangle(gram, values)
+                    add_lower_gram(gram, values)
         # In float32 the small eigenvalues blur, and twice as many clean labels get flagged.
         self._spectrum = self._spectrum or torch.linalg.eigh(gram.cpu().double())
         mean = torch.from_numpy(known.sum(axis=0) / len(fitted)).to(gram)
@@ -136,13 +136,6 @@ def entries(
     part = matrix[rows if isinstance(rows, slice) else rows.cpu().numpy()].tocoo()
     places, columns, values = (torch.tensor(a).to(device) for a in (part.row, part.col, part.data))
     return places.long(), columns.long(), values
-
-
-def _add_lower_triangle(gram: torch.Tensor, values: torch.Tensor) -> None:
-    """The decomposition reads no more of it."""
-    for start in range(0, len(gram), 256):
-        block = slice(start, start + 256)
-        gram[start:, block].addmm_(values[:, start:].T, values[:, block])
 
 
 class Centred:

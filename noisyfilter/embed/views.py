@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 
 from noisyfilter.embed.pca import flat, origin_of, shifted
+from noisyfilter.runtime.devices import largest_magnitude
 
 # Scaling rows to unit length throws away too much of a narrow table.
 MIN_WIDTH_TO_NORMALISE = 16
@@ -26,16 +27,18 @@ def candidate_views(sample: torch.Tensor, device: torch.device) -> Iterator[View
     """The views that could suit this data, the plainest first."""
     origin = origin_of(flat(sample))
     matrix = shifted(sample, origin, device)
-    unit = 1 / float((matrix.coalesce().values() if matrix.is_sparse else matrix).abs().amax() or 1)
+    unit = 1 / (largest_magnitude(matrix.coalesce().values() if matrix.is_sparse else matrix) or 1)
+
+    def scaled(moved: torch.Tensor) -> torch.Tensor:
+        return moved * unit if moved.is_sparse else moved.mul_(unit)
 
     def plain(batch: torch.Tensor) -> torch.Tensor:
-        moved = shifted(batch, origin, device)
-        return moved * unit if moved.is_sparse else moved.mul_(unit)
+        return scaled(shifted(batch, origin, device))
 
     def root(batch: torch.Tensor) -> torch.Tensor:
         return _root(plain(batch))
 
-    matrix = matrix * unit
+    matrix = scaled(matrix)
     mean, spread = _moments(matrix)
     varying = spread[spread > 0]
     uneven = len(varying) > 1 and bool(varying.max() > 3 * varying.quantile(0.1))

@@ -67,6 +67,15 @@ def dots(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.conv2d(image, second[:, :, None, None])[0, :, :, 0].T
 
 
+def add_lower_gram(gram: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """Add ``values.T @ values`` on and below the diagonal, which is all that ``eigh`` reads."""
+    step = max(128, -(-len(gram) // 4))
+    for start in range(0, len(gram), step):
+        block = slice(start, start + step)
+        gram[start:, block].addmm_(values[:, start:].T, values[:, block])
+    return gram
+
+
 @contextmanager
 def rough_products(wanted: bool = True) -> Iterator[None]:
     """Multiply in bfloat16 and add up in float32, on a CPU that can. It takes half the time."""
@@ -79,6 +88,12 @@ def rough_products(wanted: bool = True) -> Iterator[None]:
     finally:
         for part, precision in own:
             part.fp32_precision = precision
+
+
+def largest_magnitude(values: torch.Tensor) -> float:
+    """``values.abs().max()``, without a copy."""
+    low, high = values.aminmax()
+    return max(-float(low), float(high))
 
 
 def take(matrix: torch.Tensor, rows: slice | torch.Tensor) -> torch.Tensor:

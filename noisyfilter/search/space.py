@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from noisyfilter.runtime.devices import lookup, take, tiles
+from noisyfilter.runtime.devices import largest_magnitude, lookup, take, tiles
 from noisyfilter.runtime.distributed import Team
 from noisyfilter.runtime.isolation import shuffled_rows
 from noisyfilter.search import faiss
@@ -211,8 +211,7 @@ def middle(features: torch.Tensor) -> torch.Tensor:
 def normalise_(features: torch.Tensor) -> float:
     """Centre in place, and rescale if squares would leave float32's range. Returns the unit."""
     features -= middle(features)
-    low, high = features.aminmax()
-    exponent = frexp(max(-float(low), float(high)))[1]
+    exponent = frexp(largest_magnitude(features))[1]
     if abs(exponent) < 30:
         return 1.0
     features /= 2.0**exponent

@@ -41,8 +41,10 @@ class Auto(Embedder):
 
         def choose() -> tuple[int, bool]:
             plain, learnt = (view[scoring.rows].to(stage_device(job.device)) for view in views)
-            both = scoring.score(torch.cat([learnt, plain], dim=1))
-            scores = [scoring.score(plain), scoring.score(learnt) / OPTIMISM, both]
+            scores = list(map(scoring.score, (plain, learnt, torch.cat([learnt, plain], dim=1))))
+            # A model that trails the inputs must add much to repay its run over all rows.
+            scores[BOTH] /= OPTIMISM if scores[MODEL] < scores[INPUTS] else 1
+            scores[MODEL] /= OPTIMISM
             return best_of(scores, len(scoring.rows)), scores[MODEL] < scores[INPUTS]
 
         choice, untrained = job.samples.team.lead(choose) if scoring.usable else (MODEL, False)

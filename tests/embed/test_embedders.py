@@ -302,6 +302,26 @@ def test_auto_takes_the_model_when_it_knows_better_and_the_inputs_when_not():
         assert cleaner.result.embedding.startswith(expected)
 
 
+@pytest.mark.parametrize(("skill", "joins"), [(0.108, False), (0.15, True)])
+def test_a_model_that_trails_the_inputs_joins_them_only_for_a_large_gain(skill, joins):
+    class Model(nn.Sequential):
+        def __init__(self):
+            super().__init__(nn.Linear(10, 10))
+
+        def forward(self, images):
+            return super().forward(1000 * images[:, 0, 0])
+
+    data, rng = digits(0), np.random.default_rng(0)
+    images = 16 * data.x.reshape(-1, 1, 8, 8) + rng.normal(0, 10, (1797, 1, 8, 8))
+    images = np.pad(images, ((0, 0), (0, 0), (1, 1), (1, 1)))
+    images[:, 0, 0] = 1e-3 * (skill * np.eye(10)[data.truth] + rng.normal(0, 0.1, (1797, 10)))
+    items = list(zip(torch.tensor(images).float(), data.given, strict=True))
+    cleaner = nf.NoiseFilter(DataLoader(nf.FilteredDataset(items), 64), Model())
+    cleaner.step(0)
+    assert "the inputs" in cleaner.result.embedding
+    assert ("the model" in cleaner.result.embedding) == joins
+
+
 def test_auto_falls_back_on_the_inputs_when_the_model_takes_other_batches():
     data = blobs()
     cleaner = nf.NoiseFilter(data.loader(), mlp(inputs=99))

@@ -97,7 +97,7 @@ class Passes:
             return Step(due, state.findings) if self.every else Step(state)
         if self.every or not state.gap:
             return None
-        late = lateness(state.gap / state.run, Rotation.of(state.memory) is not None)
+        late = lateness(state.gap, state.run, Rotation.of(state.memory) is not None)
         moved = partial(has_moved, state.memory.get("preview"), preview, late)
         return None if job.samples.team.lead(moved) else Step(state)
 

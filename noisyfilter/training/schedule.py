@@ -10,15 +10,20 @@ PREVIEW_ROWS = 64
 # A pass is due once that movement, times its ``lateness``, reaches this. Passes therefore thin out
 # as a run goes on, and stop while the features rest.
 DUE_CHANGE = 0.25
+# While samples are served in turns, fewer epochs than this show little new, and a pass costs
+# about a tenth of them.
+TURN_EPOCHS = 4
 
 
-def lateness(share_of_run: float, in_turns: bool) -> float:
-    """From the share of the run since the last pass.
+def lateness(gap: int, run: int, in_turns: bool) -> float:
+    """From the epochs since the last pass, and those of the whole run.
 
     A model that gets samples in turns is still finding its features, and only a pass shows when it
     begins to memorise. Other models gain little from later passes.
     """
-    return share_of_run if in_turns else share_of_run**2
+    if in_turns:
+        return gap / run if gap >= TURN_EPOCHS else 0.0
+    return (gap / run) ** 2
 
 
 def has_moved(before: torch.Tensor | None, now: torch.Tensor, late: float) -> bool:

@@ -67,12 +67,13 @@ def test_turns_begin_once_a_model_has_learnt_from_pixels_and_survive_a_resume():
     cleaner, resumed, keeps = nf.NoiseFilter(loader, model), nf.NoiseFilter(other, model), []
     cleaner.step(0)
     model.skill = 1000
-    for epoch in (1, 2, 3):
+    for epoch in range(1, 7):
         resumed.load_state_dict(cleaner.state_dict())
         cleaner.step(epoch)
         resumed.step(epoch)
         assert_obeys(cleaner.result, *served(loader))
         assert_same(resumed.result, cleaner.result)
         keeps.append(cleaner.result.keep)
-    assert len(cleaner.history) == 2
+    assert [row["epoch"] for row in cleaner.history] == [0, 4]
     assert (keeps[1] != keeps[2]).any()
+    assert (keeps[4] != keeps[5]).any()

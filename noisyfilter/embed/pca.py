@@ -7,7 +7,13 @@ import torch
 
 from noisyfilter.embed.contract import Embedder, Embedding, Pass
 from noisyfilter.runtime.checks import check_count, check_number
-from noisyfilter.runtime.devices import add_lower_gram, dots, largest_magnitude, stage_device, with_room
+from noisyfilter.runtime.devices import (
+    add_lower_gram,
+    dots,
+    largest_magnitude,
+    stage_device,
+    with_room,
+)
 from noisyfilter.runtime.isolation import own_randomness
 
 FIT_VALUES = 1 << 24

@@ -40,7 +40,8 @@ def without_copies(
 ) -> Neighbours:
     """The ``k`` nearest of some rows' neighbours, with its unanimous near-copies last."""
     near = torch.from_numpy(_are_near(neighbours.distances.cpu().numpy())).to(rows.device)
-    near &= ~(near & (lookup(labels, neighbours.ids) != labels[rows, None])).any(dim=1, keepdim=True)
+    dissents = near & (lookup(labels, neighbours.ids) != labels[rows, None])
+    near &= ~dissents.any(dim=1, keepdim=True)
     order = near.byte().argsort(dim=1, stable=True)[:, :k]
     return Neighbours(*(part.gather(1, order) for part in neighbours))
 

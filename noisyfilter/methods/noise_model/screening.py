@@ -20,7 +20,7 @@ from noisyfilter.search.space import without_own
 
 # Up to this many rows, all sources judge every one.
 SCREEN_ABOVE = 10_000
-# Beyond it, more landmarks find next to nothing more.
+# Beyond it, more landmarks find next to nothing more, and 512 cost about 0.002 of F1.
 LANDMARKS = 768
 # Settling labels may hide this share of those that the sources dispute.
 MISSED_SHARE = 0.005

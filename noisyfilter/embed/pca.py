@@ -110,7 +110,7 @@ def principal_axes(
         total = matrix.square().sum() - len(matrix) * mean.square().sum()
     else:
         matrix = matrix - mean
-        matrix /= largest_magnitude(matrix) or 1
+        matrix /= max(largest_magnitude(matrix), 1e-30)
         total = torch.linalg.vector_norm(matrix, dim=1).square().sum()
     limit = min(*matrix.shape, MAX_COMPONENTS)
     rank = min(components or 256, limit)
